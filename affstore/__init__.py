@@ -1,0 +1,21 @@
+"""Store, describe and model recordings of emotion and pain. `Store` is the way in."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from affstore.errors import AffstoreError, InputError, NotFoundError, OptionError, StoreError
+
+if TYPE_CHECKING:
+    from affstore.store import Store
+
+__version__ = "0.1.0"
+__all__ = ["AffstoreError", "InputError", "NotFoundError", "OptionError", "Store", "StoreError"]
+
+# Loaded on first use, so that `affstore --help` does not wait for NumPy.
+_HOMES = {"Store": "affstore.store"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'affstore' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

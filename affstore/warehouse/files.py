@@ -1,0 +1,177 @@
+"""The warehouse's Parquet files: their names, their columns, and writing and reading them."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from affstore.errors import InputError, StoreError
+from affstore.warehouse.levels import LevelRule
+
+_ROW_GROUP_CELLS = 2_000_000
+_LONGEST_NAME = 200  # bytes once escaped; file systems allow 255
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A sequence's units, with their frame numbers and seconds where the source has them."""
+
+    units: int
+    frame: np.ndarray | None = None
+    time: np.ndarray | None = None
+
+    def table(self) -> pl.DataFrame:
+        frame, time = self.frame, self.time
+        return pl.DataFrame(
+            {
+                "unit": np.arange(self.units, dtype=np.int64),
+                "frame": _nulls(self.units, pl.Int64) if frame is None else frame.astype(np.int64),
+                "time": _nulls(self.units, pl.Float64) if time is None else time.astype(np.float64),
+            },
+            nan_to_null=True,
+        )
+
+    def follows(self) -> np.ndarray:
+        """Whether each unit comes straight after the one before, with no gap in the frame numbers."""
+        follows = np.arange(self.units) > 0
+        if self.frame is not None:
+            steps = np.diff(self.frame)
+            # An extractor that keeps every nth frame leaves no gaps, only a longer step.
+            follows[1:] = steps <= (steps[steps > 0].min() if (steps > 0).any() else 0)
+        return follows
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A finished file in a transaction's folder."""
+
+    path: Path
+    sha256: str
+
+
+def partition(table: str, dataset: str, sequence: str | None = None) -> str:
+    folder = f"{table}/dataset={quote(dataset, safe='')}"
+    return folder if sequence is None else f"{folder}/sequence={quote(sequence, safe='')}"
+
+
+def set_stem(name: str) -> str:
+    # Without dots, the glob `audio.*.parquet` cannot also match the set `audio.lld`.
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def check_name(kind: str, name: str) -> None:
+    if not isinstance(name, str) or not name.strip() or name == "__HIVE_DEFAULT_PARTITION__":
+        raise InputError(f"{name!r} cannot name a {kind}. Give it another name.")
+    if not name.isprintable():
+        raise InputError(f"The {kind} name {name!r} holds a character that cannot be printed. Rename it.")
+    if len(set_stem(name)) > _LONGEST_NAME:
+        raise InputError(
+            f"The {kind} name {name[:40]!r}... is too long for a folder: the limit is {_LONGEST_NAME} "
+            "characters once it is percent-encoded."
+        )
+
+
+def draft_table(scratch: Path, table: pl.DataFrame) -> Draft:
+    path = new_scratch_file(scratch)
+    with path.open("wb") as handle:  # through a handle, a full disk is an OSError
+        table.write_parquet(handle)
+    return _seal(path)
+
+
+def draft_features(scratch: Path, name: str, timeline: Timeline, batches: Iterable[np.ndarray]) -> Draft:
+    """Write float32 batches that together cover the timeline. NaN becomes NULL."""
+    import pyarrow.parquet as pq
+
+    path, units, writer, start = new_scratch_file(scratch), timeline.table(), None, 0
+    try:
+        for batch in batches:
+            rows, width = batch.shape
+            cells = pl.Series("vector", batch.ravel(), nan_to_null=True).reshape((rows, width))
+            table = units.slice(start, rows).with_columns(cells, set=pl.lit(name)).to_arrow()
+            # Compressing measured floats saves about a tenth, and makes them four times slower to read.
+            writer = writer or pq.ParquetWriter(
+                path,
+                table.schema,
+                compression="none",
+                use_dictionary=["set"],
+                write_statistics=["unit", "set"],
+            )
+            writer.write_table(table, row_group_size=max(1, _ROW_GROUP_CELLS // width))
+            start += rows
+    finally:
+        if writer:
+            writer.close()
+    return _seal(path)
+
+
+def draft_labels(
+    scratch: Path, timeline: Timeline, values: Mapping[str, np.ndarray], rules: Mapping[str, LevelRule]
+) -> Draft:
+    """Write a row for each unit of each dimension in `rules`."""
+    units, follows, names = timeline.units, timeline.follows(), sorted(rules)
+    numbers = np.full((len(names), units), np.nan)
+    levels = np.full((len(names), units), -1, np.int32)
+    texts = []
+    for row, name in enumerate(names):
+        trace = values.get(name, numbers[row])
+        levels[row] = rules[name].apply(trace)
+        if trace.dtype.kind == "U":
+            texts.append(pl.Series(trace).replace("", None))
+        else:
+            numbers[row] = trace
+            texts.append(_nulls(units, pl.String))
+    previous = np.where(follows & (levels >= 0), np.roll(levels, 1, axis=1), -1)
+    table = pl.concat([timeline.table()] * len(names), rechunk=True).with_columns(
+        dimension=pl.Series(names).gather(np.repeat(np.arange(len(names)), units)),
+        value=pl.Series(numbers.ravel(), nan_to_null=True),
+        value_text=pl.concat(texts),
+        level=_levels_column(levels),
+        previous_level=_levels_column(previous),
+    )
+    return draft_table(scratch, table)
+
+
+@contextmanager
+def scanning(paths: list[Path]) -> Iterator[pl.LazyFrame]:
+    """Scan files as one table. Collect it within the block, where damage gets a clear message."""
+    try:
+        yield pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise damaged(error) from None
+
+
+def damaged(error: Exception) -> StoreError:
+    reason = str(error).splitlines()[0]
+    return StoreError(
+        f"A stored file cannot be read ({reason}). `affstore check` says which, and what to do."
+    )
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def new_scratch_file(scratch: Path) -> Path:
+    return scratch / f"{uuid4().hex}.part"  # not `.parquet`, which a user's glob would read
+
+
+def _seal(path: Path) -> Draft:
+    with path.open("rb+") as handle:
+        os.fsync(handle.fileno())
+    return Draft(path, file_hash(path))
+
+
+def _nulls(count: int, dtype: type[pl.DataType]) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(count)
+
+
+def _levels_column(levels: np.ndarray) -> pl.Series:
+    return pl.Series(levels.ravel(), dtype=pl.Int32).scatter(np.flatnonzero(levels < 0), None)

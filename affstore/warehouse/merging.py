@@ -1,0 +1,176 @@
+"""The part of an ingest that only the driver does: merge staged sequences into a dataset, and commit."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from affstore.errors import InputError, StoreError, listing
+from affstore.warehouse.files import check_name, draft_labels, partition, set_stem
+from affstore.warehouse.levels import LevelRule, Traces, extend_rule, fit_rule
+from affstore.warehouse.manifest import Dataset, Sequence
+from affstore.warehouse.snapshots import Snapshot
+from affstore.warehouse.staging import Staged
+from affstore.warehouse.transactions import Transaction
+from affstore.workers import run_tasks
+
+log = logging.getLogger("affstore")
+
+
+@dataclass
+class Outcome:
+    """The dataset as committed, and what became of each staged sequence."""
+
+    dataset: Dataset
+    added: list[str] = field(default_factory=list)
+    extended: list[str] = field(default_factory=list)  # gained a feature set, labels, a subject or a split
+    replaced: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+
+
+def commit_sequences(
+    tx: Transaction,
+    name: str,
+    staged: Iterable[Staged],
+    *,
+    rules: Mapping[str, str | None] | None = None,
+    replace: bool = False,
+    jobs: int | None = None,
+) -> Outcome:
+    """Store the sequences, all or none. `rules` applies to dimensions that have no labels yet."""
+    check_name("dataset", name)
+    staged = sorted(staged, key=lambda new: new.name)
+    _check_distinct("sequence", [new.name for new in staged])
+    with tx.commit(name) as dataset:
+        _check_distinct("dataset", {name, *tx.warehouse.manifest()})
+        _check_distinct("sequence", {*dataset.sequences, *(new.name for new in staged)})
+        outcome, dimensions = Outcome(dataset), set(dataset.dimensions)
+        _merge_feature_names(dataset, staged, replace)
+        _merge_rules(dataset, staged, rules or {})
+        conflicts = {new.name: _conflicts(dataset.sequences.get(new.name), new) for new in staged}
+        if not replace and (
+            refused := [f"{key!r} ({', '.join(why)})" for key, why in conflicts.items() if why]
+        ):
+            raise StoreError(
+                f"Dataset {name!r} already holds different content for {listing(refused, 5)}. "
+                "Pass --replace to overwrite it."
+            )
+        stale = set(dataset.sequences) if set(dataset.dimensions) != dimensions else set()
+        for new in staged:
+            old = dataset.sequences.get(new.name)
+            entry = dataset.sequences[new.name] = _merge_sequence(tx, name, old, new)
+            # With --replace the labels are written again in any case, which mends a damaged file.
+            if old is None or replace or entry.values != old.values:
+                stale.add(new.name)
+            if old is None:
+                outcome.added.append(new.name)
+            elif conflicts[new.name]:
+                outcome.replaced.append(new.name)
+            else:
+                (outcome.unchanged if entry.content == old.content else outcome.extended).append(new.name)
+        write_labels(tx, dataset, sorted(stale), {new.name: new for new in staged}, jobs)
+    return outcome
+
+
+def write_labels(
+    tx: Transaction, dataset: Dataset, names: list[str], staged: Mapping[str, Staged], jobs: int | None = None
+) -> None:
+    """Give the named sequences new label files, from their staged values over their stored ones."""
+    stored = Snapshot(tx.warehouse.root, dataset)
+
+    def write(name: str) -> None:
+        entry = dataset.sequences[name]
+        timeline, values = staged[name].load() if name in staged else (stored.timeline(name), {})
+        given = {key: trace for key, trace in values.items() if staged[name].values[key]}
+        if entry.values.keys() - given.keys():
+            given = {key: trace for key, trace in stored.values(name).items() if key in entry.values} | given
+        draft = draft_labels(tx.folder, timeline, given, dataset.dimensions)
+        entry.label_file = tx.add(draft, partition("labels", dataset.name, name), "labels")
+
+    if dataset.dimensions:
+        list(run_tasks(write, names, jobs=jobs))
+
+
+def _conflicts(old: Sequence | None, new: Staged) -> list[str]:
+    """What the new sequence would overwrite. Adding to a stored sequence is no conflict."""
+    if old is None:
+        return []
+    pairs = [("subject", old.subject, new.subject), ("split", old.split, new.split)]
+    pairs += [("units or times", old.timeline, new.timeline)]
+    pairs += [(f"{key} features", old.features.get(key), part.content) for key, part in new.features.items()]
+    pairs += [
+        (f"{key} labels", old.values.get(key), content or "none") for key, content in new.values.items()
+    ]
+    return [what for what, before, after in pairs if None not in (before, after) and before != after]
+
+
+def _merge_sequence(tx: Transaction, dataset: str, old: Sequence | None, new: Staged) -> Sequence:
+    old = old or Sequence(None, None, new.units, new.timeline)
+    kept = [*(old.features.keys() - new.features.keys()), *(old.values.keys() - new.values.keys())]
+    if kept and old.timeline != new.timeline:
+        raise StoreError(
+            f"Sequence {new.name!r} is stored with {old.units} units, and the new {new.units} differ from them in "
+            f"number or time, so its stored {listing(sorted(kept))} would no longer line up. Ingest them together, "
+            "or remove the sequence first with `affstore rm`."
+        )
+    folder = partition("features", dataset, new.name)
+    return Sequence(
+        old.subject if new.subject is None else new.subject,
+        old.split if new.split is None else new.split,
+        new.units,
+        new.timeline,
+        old.features | {key: part.content for key, part in new.features.items()},
+        {key: content for key, content in (old.values | new.values).items() if content},
+        old.feature_files | {key: tx.add(draft, folder, set_stem(key)) for key, draft in new.drafts.items()},
+        old.label_file,
+    )
+
+
+def _merge_feature_names(dataset: Dataset, staged: list[Staged], replace: bool) -> None:
+    for key in {key for new in staged for key in new.features}:
+        given = {new.name: new.features[key].names for new in staged if key in new.features}
+        if replace and all(name in given for name, old in dataset.sequences.items() if key in old.features):
+            dataset.feature_sets.pop(key, None)
+        for name, names in given.items():
+            if names != (known := dataset.feature_sets.setdefault(key, names)):
+                raise InputError(
+                    f"Sequence {name!r} does not have the columns of the feature set {key!r}, in their order. "
+                    f"It lacks: {listing(sorted({*known} - {*names}))}. "
+                    f"It adds: {listing(sorted({*names} - {*known}))}. Choose columns with --columns or "
+                    "--exclude, or name another feature set with --set."
+                )
+    _check_distinct("feature set", dataset.feature_sets)
+
+
+def _merge_rules(dataset: Dataset, staged: list[Staged], rules: Mapping[str, str | None]) -> None:
+    for name in sorted({name for new in staged for name in new.values}):
+        traces, rule, stored = _traces(staged, name), rules.get(name), dataset.dimensions.get(name)
+        if stored and any(name in entry.values for entry in dataset.sequences.values()):
+            dataset.dimensions[name] = extend_rule(dataset.name, name, stored, traces)
+            if rule not in (None, stored.rule, stored.resolved):
+                log.warning(
+                    "%r keeps its stored level rule, %s. The `levels` command changes it.", name, stored
+                )
+        elif any(new.values.get(name) for new in staged):
+            dataset.dimensions[name] = fit_rule(name, rule, traces)
+        else:
+            dataset.dimensions.setdefault(name, LevelRule("as-is"))  # fixed when its first labels come
+
+
+def _traces(staged: list[Staged], dimension: str) -> Traces:
+    def traces() -> Iterable[tuple[str | None, np.ndarray]]:
+        return ((new.split, new.load_values(dimension)) for new in staged if new.values.get(dimension))
+
+    return traces
+
+
+def _check_distinct(kind: str, names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        if (twin := seen.get(name.casefold())) is not None:
+            why = (
+                "are the same" if twin == name else "differ only in case, which many disks cannot tell apart"
+            )
+            raise InputError(f"The {kind} names {twin!r} and {name!r} {why}. Rename one.")
+        seen[name.casefold()] = name

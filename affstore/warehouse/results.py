@@ -1,0 +1,64 @@
+"""What runs produced, kept beside the labels so that SQL can join the two."""
+
+import logging
+from typing import Any
+
+import polars as pl
+
+from affstore.warehouse.files import draft_table, partition
+from affstore.warehouse.transactions import Warehouse
+
+log = logging.getLogger("affstore")
+_MATRIX = pl.List(pl.List(pl.Int64))
+
+RESULTS: dict[str, Any] = {
+    "run_id": pl.String,
+    "command": pl.String,  # train, sweep or score
+    "call_id": pl.String,  # shared by the runs of one command
+    "finished": pl.Datetime("us"),  # UTC
+    "fingerprint": pl.String,
+    "options": pl.String,  # JSON
+    "scored": pl.String,  # a hash of the scored units and their levels: equal for runs that can be paired
+    "dimension": pl.String,
+    "system": pl.String,
+    "k_min": pl.Int64,
+    "k_max": pl.Int64,
+    "wa": pl.Float64,
+    "ua": pl.Float64,
+    "majority_wa": pl.Float64,
+    "ccc": pl.Float64,
+    "units": pl.Int64,
+    "level_names": pl.List(pl.String),
+    "confusion": _MATRIX,
+    "subjects": pl.List(pl.String),  # one NULL stands for all whose subject is unknown
+    "subject_confusions": pl.List(_MATRIX),
+    "emissions": pl.List(pl.List(pl.Float64)),  # of the last HMM, where it has one discrete table
+}
+PREDICTIONS: dict[str, Any] = {
+    "run_id": pl.String,
+    "sequence": pl.String,
+    "subject": pl.String,
+    "unit": pl.Int64,
+    "dimension": pl.String,
+    "system": pl.String,
+    "fold": pl.Int64,
+    "level": pl.Int32,  # the truth that was scored, which a later `levels` or --replace does not change
+    "predicted": pl.Int32,
+    "probabilities": pl.List(pl.Float32),
+    "expected_value": pl.Float64,
+}
+
+
+def commit_results(
+    warehouse: Warehouse, name: str, results: pl.DataFrame, predictions: list[pl.DataFrame]
+) -> None:
+    with warehouse.transaction() as tx:
+        scores = tx.add(draft_table(tx.folder, results), partition("results", name), "results")
+        drafts = [draft_table(tx.folder, table) for table in predictions]
+        with tx.commit(name) as dataset:
+            if not dataset.sequences:
+                log.warning("Dataset %r was removed meanwhile, so these results are only in MLflow.", name)
+            dataset.results.append(scores)
+            dataset.predictions += [
+                tx.add(draft, partition("predictions", name), "predictions") for draft in drafts
+            ]

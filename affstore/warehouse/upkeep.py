@@ -1,0 +1,76 @@
+"""Changing, removing and verifying what is stored."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from affstore.errors import NotFoundError, unknown
+from affstore.warehouse.files import file_hash
+from affstore.warehouse.levels import LevelRule, fit_rule
+from affstore.warehouse.manifest import find_dataset
+from affstore.warehouse.merging import write_labels
+from affstore.warehouse.snapshots import Snapshot
+from affstore.warehouse.transactions import Warehouse
+from affstore.workers import run_tasks
+
+_REMEDIES = {
+    "features": "ingest its sequence again with --replace",
+    "labels": "ingest its sequence again with --replace",
+    "results": "restore it from a backup, or drop the dataset's results with `rm --results`",
+    "predictions": "restore it from a backup, or drop the dataset's results with `rm --results`",
+}
+
+
+def change_levels(warehouse: Warehouse, name: str, dimension: str, rule: str) -> LevelRule:
+    find_dataset(warehouse.manifest(), name)
+    with warehouse.transaction() as tx, tx.commit(name) as dataset:
+        dataset.rule(dimension)
+        stored = Snapshot(warehouse.root, dataset)
+        rated = [key for key, entry in dataset.sequences.items() if dimension in entry.values]
+
+        def traces() -> Iterable[tuple[str | None, np.ndarray]]:
+            return ((dataset.sequences[key].split, stored.values(key)[dimension]) for key in rated)
+
+        dataset.dimensions[dimension] = fit_rule(dimension, rule, traces)
+        write_labels(tx, dataset, rated, {})
+    return dataset.dimensions[dimension]
+
+
+def remove(warehouse: Warehouse, name: str, sequences: Sequence[str], *, results: bool) -> pl.DataFrame:
+    """Remove some sequences, the results, or with neither the whole dataset. Returns the sequences removed."""
+    find_dataset(warehouse.manifest(), name)
+    with warehouse.transaction() as tx, tx.commit(name) as dataset:
+        for key in sequences:
+            if key not in dataset.sequences:
+                raise NotFoundError(unknown("sequence", key, dataset.sequences))
+        doomed = list(sequences if sequences or results else dataset.sequences)
+        rows = [(name, key, dataset.sequences.pop(key).units) for key in doomed]
+        if results:
+            dataset.results, dataset.predictions = [], []
+        sets = {key for entry in dataset.sequences.values() for key in entry.features}
+        dataset.feature_sets = {key: names for key, names in dataset.feature_sets.items() if key in sets}
+    return pl.DataFrame(rows, {"dataset": pl.String, "sequence": pl.String, "units": pl.Int64}, orient="row")
+
+
+def check(warehouse: Warehouse) -> pl.DataFrame:
+    """A row for each file that is missing, altered or unknown to the manifest."""
+    with warehouse.reading() as manifest:
+        hashes = {file.path: file.sha256 for dataset in manifest.values() for file in dataset.files()}
+
+        def problem(path: str) -> str | None:
+            if not (warehouse.root / path).is_file():
+                return "missing"
+            return None if file_hash(warehouse.root / path) == hashes[path] else "damaged"
+
+        found = zip(hashes, run_tasks(problem, hashes), strict=True)
+        rows = [(path, what, _REMEDIES[path.partition("/")[0]]) for path, what in found if what]
+        rows += [(path, "unknown", "move it away: a plain glob would read it") for path in _strays(warehouse)]
+    return pl.DataFrame(rows, dict.fromkeys(("file", "problem", "remedy"), pl.String), orient="row")
+
+
+def _strays(warehouse: Warehouse) -> Iterator[str]:
+    on_disk = [path.relative_to(warehouse.root).as_posix() for path in warehouse.root.glob("*/**/*.parquet")]
+    # Listed in this order, a file that a writer is adding or retiring is always accounted for.
+    known = warehouse.journalled() | warehouse.live()
+    return (path for path in sorted(on_disk) if path not in known and (warehouse.root / path).exists())

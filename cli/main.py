@@ -1,0 +1,66 @@
+"""The `affstore` command: its subcommands, its notes, and the one place where failures are caught."""
+
+import errno
+import logging
+from typing import Any
+
+import click
+
+from affstore import AffstoreError, __version__
+from affstore_cli import data, ingest
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of a first session, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        log, notes = logging.getLogger("affstore"), _Notes()
+        level = log.level
+        log.addHandler(notes)
+        log.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except AffstoreError as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("Memory ran out. The store is as it was.") from None
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly when `| head` has had enough
+            raise click.ClickException(str(error)) from None
+        finally:
+            log.removeHandler(notes)
+            log.setLevel(level)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.option("--store", metavar="DIR", help="The store. Default: $AFFSTORE_STORE, else the current folder.")
+@click.version_option(__version__, prog_name="affstore")
+def main(store: str | None) -> None:
+    """Store, describe and model recordings of emotion and pain.
+
+    \b
+    Example:
+      affstore demo
+    """
+
+
+for command in (
+    ingest.ingest,
+    data.ls,
+    data.stats,
+    data.sql,
+    data.levels,
+    ingest.export,
+    data.rm,
+    data.check,
+):
+    main.add_command(command)

@@ -1,0 +1,49 @@
+"""What the commands have in common: the store, and options that mean the same everywhere."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from affstore import Store
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def open_store() -> "Store":
+    from affstore import Store
+
+    return Store(click.get_current_context().find_root().params["store"])
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Make one decorator of several, which appear in the help in this order."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user typed. The library holds the defaults."""
+    source = click.get_current_context().get_parameter_source
+    return {
+        name: value for name, value in options.items() if source(name) != click.core.ParameterSource.DEFAULT
+    }
+
+
+# A command with these takes `output`, and passes it to `printing.print_rows`.
+output_options = together(
+    click.option("--json", "output", flag_value="json", help="Print the rows as one JSON array."),
+    click.option("--csv", "output", flag_value="csv", help="Print the rows as CSV."),
+)
+worker_options = together(
+    click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Use at most N local cores."),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, which shares the folders."
+    ),
+)

@@ -1,0 +1,1 @@
+"""The views and macros that `affstore sql` offers. Files load in name order."""
