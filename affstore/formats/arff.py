@@ -1,0 +1,153 @@
+"""ARFF, with the invalid dialects that openSMILE writes."""
+
+import re
+from collections.abc import Generator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from affstore.errors import InputError
+from affstore.formats import buffers
+from affstore.formats.cells import Spelling, TextBlock
+from affstore.formats.dialect import Dialect
+from affstore.formats.lines import chunks, join_cells, numbered_lines, open_text, split_cells
+from affstore.formats.table import Block, Heading, Integers, Table, check_width, rows_per_block
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_VALUE = re.compile(rf"""((?:{_QUOTED}|[^,%])*)(,|%.*|$)""")
+_ESCAPE = re.compile(r"\\([\\'\"%nrt])")
+_CONTROL = {"n": "\n", "r": "\r", "t": "\t"}
+_NUMERIC_TYPES = ("numeric", "real", "integer")
+
+
+class Attribute(NamedTuple):
+    name: str
+    numeric: bool
+    # What a sparse row means by leaving the attribute out.
+    omitted: str
+
+
+def is_arff(path: Path, encoding: str) -> bool:
+    """openSMILE writes ARFF whatever the file is called, so look at the first real line."""
+    with open_text(path, encoding) as handle:
+        for _, line in islice(numbered_lines(handle), 10_000):
+            if _has_content(line):
+                return line.lstrip().lower().startswith(("@relation", "@attribute"))
+    return False
+
+
+def read_arff(path: Path, dialect: Dialect) -> Table:
+    with open_text(path, dialect.encoding) as handle:
+        attributes, start = _read_header(handle)
+    heading = Heading(str(path), [attribute.name for attribute in attributes])
+    heading.declared_text = frozenset(
+        column for column, attribute in enumerate(attributes) if not attribute.numeric
+    )
+    return Table(heading, _blocks(path, dialect, heading, attributes, start))
+
+
+def unquote(cell: str) -> str:
+    if cell == "?":
+        return ""
+    if len(cell) < 2 or cell[0] != cell[-1] or cell[0] not in "'\"":
+        return cell
+    return _ESCAPE.sub(lambda match: _CONTROL.get(match[1], match[1]), cell[1:-1])
+
+
+def _has_content(line: str) -> bool:
+    return line.lstrip()[:1] not in ("", "%")
+
+
+def _read_header(handle: TextIO) -> tuple[list[Attribute], int]:
+    attributes: list[Attribute] = []
+    for number, line in numbered_lines(handle):
+        line = line.strip()
+        if match := _ATTRIBUTE.match(line):
+            attributes.append(_attribute(match[1], match[2]))
+            check_width(handle.name, len(attributes))
+        elif line.lower().startswith("@data") and attributes:
+            return attributes, number + 1
+        elif _has_content(line) and not line.lower().startswith("@relation"):
+            raise InputError(
+                f"{handle.name}, line {number}: expected '@attribute NAME TYPE' "
+                f"or, after those, '@data', but found {line[:40]!r}."
+            )
+    raise InputError(f"{handle.name} has an ARFF header but no @data line. Is it cut short?")
+
+
+def _attribute(name: str, kind: str) -> Attribute:
+    if kind.lower().startswith(_NUMERIC_TYPES):
+        return Attribute(unquote(name), True, "0")
+    first_level = _split(kind[1:].rpartition("}")[0])[0] if kind.startswith("{") else "?"
+    return Attribute(unquote(name), False, first_level)
+
+
+def _blocks(
+    path: Path, dialect: Dialect, heading: Heading, attributes: list[Attribute], start: int
+) -> Generator[Block, None, None]:
+    spelling = Spelling(unquote, decimal=".")
+    with open_text(path, dialect.encoding) as handle:
+        for _ in range(start - 1):
+            handle.readline()
+        for text, lines, numbers in chunks(handle, start):
+            data = buffers.to_mask(pc.match_substring_regex(lines, r"^\s*[^\s%]"))
+            if not data.all():
+                lines, numbers = buffers.take(lines, np.flatnonzero(data)), numbers[data]
+            if not len(numbers):
+                continue
+            cells, widths = split_cells(lines, ",", " " in text or "\t" in text)
+            if "%" not in text and "{" not in text and (widths == len(attributes)).all():
+                yield TextBlock(heading, numbers, cells, spelling)
+                continue
+            # Sparse rows grow when they are filled in, so take a few at a time.
+            step = rows_per_block(len(attributes))
+            for first in range(0, len(numbers), step):
+                some = slice(first, first + step)
+                cells = _split_carefully(heading, attributes, lines[some], numbers[some])
+                yield TextBlock(heading, numbers[some], cells, spelling)
+
+
+def _split_carefully(
+    heading: Heading, attributes: list[Attribute], lines: pa.Array, numbers: Integers
+) -> pa.Array:
+    rows = []
+    for number, line in zip(numbers, lines.to_pylist(), strict=True):
+        where = heading.where(number)
+        line = line.strip()
+        row = _fill_sparse(where, line, attributes) if line[:1] == "{" else _split(line)
+        if len(row) == len(attributes) + 1 and row[-1].startswith("{"):
+            raise InputError(f"{where} gives its row a weight, {row[-1]}. Remove the weights.")
+        if len(row) != len(attributes):
+            raise InputError(
+                f"{where} has {len(row):,} values but the header declares {len(attributes):,} "
+                "attributes. Correct or remove the line."
+            )
+        rows.append(row)
+    return join_cells(rows)[0]
+
+
+def _split(line: str) -> list[str]:
+    values = []
+    for match in _VALUE.finditer(line):
+        values.append(match[1].strip())
+        if match[2] != ",":
+            break
+    return values
+
+
+def _fill_sparse(where: str, line: str, attributes: list[Attribute]) -> list[str]:
+    inside, brace, _ = line[1:].rpartition("}")
+    if not brace:
+        raise InputError(f"{where}: the sparse row has no closing brace. Is the file cut short?")
+    row = [attribute.omitted for attribute in attributes]
+    for entry in filter(None, _split(inside)):
+        index, *value = entry.split(None, 1)
+        if not (value and index.isdecimal() and int(index) < len(row)):
+            raise InputError(f"{where}: {entry[:40]!r} is not an index from 0 to {len(row) - 1} and a value.")
+        row[int(index)] = value[0]
+    return row

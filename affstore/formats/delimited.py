@@ -1,0 +1,192 @@
+"""Delimited text: commas, semicolons, tabs, bars or padded spaces between cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Generator, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+
+from affstore.errors import InputError
+from affstore.formats import buffers
+from affstore.formats.cells import Spelling, TextBlock
+from affstore.formats.dialect import Dialect
+from affstore.formats.header import SAMPLE_ROWS, Row, find_header
+from affstore.formats.lines import (
+    SPACES,
+    chunks,
+    join_cells,
+    numbered_lines,
+    open_text,
+    split_cells,
+)
+from affstore.formats.numerals import is_number
+from affstore.formats.table import Block, Heading, Integers, Table, check_width
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
+_SAMPLE_CHARACTERS = 1 << 17
+_QUOTED_OR_BARE = re.compile(r'"([^"]*)"|(\S+)')
+_COMMA_DECIMAL = re.compile(r"\s*(-?\d+)(,\d+)?\s*")
+_ESCAPED_FORMULA = re.compile(r"'+[=+\-@]")
+
+
+def read_delimited(path: Path, dialect: Dialect, expected: frozenset[str]) -> Table:
+    origin = str(path)
+    with open_text(path, dialect.encoding) as handle:
+        sample = _sample(handle)
+    separator = _SEPARATOR_NAMES.get(dialect.separator or "", dialect.separator)
+    separator = separator or _find_separator(origin, [line for line in sample if line], dialect)
+    rows = list(_split_quoted(origin, "\n".join(sample), separator, 1, whole=False))
+    heading, start = find_header(origin, rows, dialect, expected)
+    if heading.named or heading.ignored:
+        # A quoted name may hold a line break.
+        start = next((row.line for row in rows if row.line >= start), start)
+    empty_lines: list[int] = []
+    blocks = _Body(heading, separator, dialect, empty_lines).blocks(path, start)
+    return Table(heading, blocks, empty_lines)
+
+
+def unquote(cell: str) -> str:
+    """Remove openSMILE's single quotes, or the one that keeps text from becoming a formula."""
+    cell = cell.strip()
+    if _ESCAPED_FORMULA.match(cell):
+        return cell[1:]
+    return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == "'" else cell
+
+
+def _sample(handle: TextIO) -> list[str]:
+    lines: list[str] = []
+    filled = size = 0
+    for _, line in islice(numbered_lines(handle), 10_000):
+        lines.append(line)
+        filled += bool(line.strip(",; \t"))
+        size += len(line)
+        if filled >= SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and filled >= 8):
+            break
+    return lines
+
+
+def _find_separator(origin: str, lines: list[str], dialect: Dialect) -> str:
+    """Pick the separator that gives most of the last lines the same number of cells."""
+    lines = [re.sub(r'"[^"]*"', "q", line) for line in lines[-12:] if line.strip()]
+    for separator in ("\t", ";", "|"):
+        if _splits_evenly([line.split(separator) for line in lines]):
+            # Some tools pad with tabs and spaces together.
+            mixed = separator == "\t" and _is_spaced_numbers(lines[-1].split("\t"))
+            return SPACES if mixed else separator
+    if dialect.decimal == ",":
+        return SPACES if _is_spaced_numbers(lines[-1:]) else ";"
+    by_comma = [[cell.strip() for cell in line.split(",")] for line in lines]
+    if _is_spaced_numbers(lines[-1:]):
+        return SPACES
+    if any(len(cells) > 1 for cells in by_comma[len(lines) // 2 :]):
+        _refuse_lone_decimal_commas(origin, lines, dialect)
+        return ","
+    by_space = [line.split() for line in lines]
+    spaced = _splits_evenly(by_space) and any(map(is_number, by_space[-1]))
+    return SPACES if spaced else ","
+
+
+def _splits_evenly(rows: list[list[str]]) -> bool:
+    widths = Counter(len(row) for row in reversed(rows)).most_common(1)
+    return bool(widths) and widths[0][0] > 1
+
+
+def _is_spaced_numbers(cells: list[str]) -> bool:
+    pieces = [piece for cell in cells for piece in cell.split()]
+    return len(pieces) > len(cells) and all(map(is_number, pieces))
+
+
+def _refuse_lone_decimal_commas(origin: str, lines: list[str], dialect: Dialect) -> None:
+    """0,5 on every line is one column of decimals, or two of whole numbers."""
+    if "," in lines[0] and not _COMMA_DECIMAL.fullmatch(lines[0]):
+        return
+    matches = [_COMMA_DECIMAL.fullmatch(line) for line in lines[1:]]
+    wholes = [int(match[1]) for match in matches if match]
+    if len(wholes) == len(matches) and not (len(wholes) > 2 and set(np.diff(wholes)) == {1}):
+        raise InputError(
+            f"{origin}: a line such as {lines[-1]!r} could be one number with a decimal comma, "
+            f"or two columns. Pass --decimal , or {dialect.flag('separator')} comma."
+        )
+
+
+def _split_quoted(origin: str, text: str, separator: str, line: int, whole: bool) -> Iterator[Row]:
+    """Split text in which quotes may hide separators and line breaks."""
+    if '"' not in text or separator == SPACES or len(separator) > 1:
+        for number, content in enumerate(text.removesuffix("\n").split("\n"), line):
+            cells = _split_line(content, separator)
+            check_width(origin, len(cells))
+            yield Row(number, cells)
+        return
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    number = line
+    try:
+        for cells in reader:
+            if whole and cells and cells[-1].endswith("\n") and text.count('"') % 2:
+                raise csv.Error
+            yield Row(number, [cell.strip() for cell in cells] or [""])
+            number = line + reader.line_num
+    except csv.Error as error:
+        raise InputError(f'{origin}, line {number}: a quote (") is never closed.') from error
+
+
+def _split_line(line: str, separator: str) -> list[str]:
+    if separator != SPACES:
+        return [cell.strip().strip('"') for cell in line.split(separator)]
+    return [quoted or bare for quoted, bare in _QUOTED_OR_BARE.findall(line)] or [""]
+
+
+class _Body:
+    """The rows under the header."""
+
+    def __init__(self, heading: Heading, separator: str, dialect: Dialect, empty_lines: list[int]):
+        self.heading = heading
+        self.width = len(heading.names)
+        self.separator = separator
+        self.dialect = dialect
+        self.empty_lines = empty_lines
+        self.spelling = Spelling(unquote, dialect.decimal, bool(dialect.decimal), separator == ";")
+
+    def blocks(self, path: Path, start: int) -> Generator[Block, None, None]:
+        with open_text(path, self.dialect.encoding) as handle:
+            for _ in range(start - 1):
+                handle.readline()
+            for text, lines, numbers in chunks(handle, start, quoted=True):
+                cells, widths, numbers = self._split(text, lines, numbers)
+                cells, numbers = self._keep_rows(cells, widths, numbers)
+                if len(numbers):
+                    yield TextBlock(self.heading, numbers, cells, self.spelling)
+
+    def _split(self, text: str, lines: pa.Array, numbers: Integers) -> tuple[pa.Array, Integers, Integers]:
+        if '"' not in text:
+            return *split_cells(lines, self.separator, " " in text or "\t" in text), numbers
+        origin = self.heading.origin
+        rows = list(_split_quoted(origin, text, self.separator, int(numbers[0]), whole=True))
+        return *join_cells([row.cells for row in rows]), np.array([row.line for row in rows])
+
+    def _keep_rows(self, cells: pa.Array, widths: Integers, lines: Integers) -> tuple[pa.Array, Integers]:
+        """Pass over empty rows, and refuse any other that is not as wide as the table."""
+        ends = np.cumsum(widths)
+        offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+        keep = offsets[ends] > offsets[ends - widths]
+        fits = widths == self.width
+        if (wrong := np.flatnonzero(keep & ~fits)).size:
+            raise self._wrong_width(int(lines[wrong[0]]), int(widths[wrong[0]]))
+        if self.dialect.empty_rows == "keep":
+            keep = fits
+        self.empty_lines += lines[fits & ~keep][:1000].tolist()
+        if keep.all():
+            return cells, lines
+        return buffers.take(cells, np.flatnonzero(np.repeat(keep, widths))), lines[keep]
+
+    def _wrong_width(self, line: int, found: int) -> InputError:
+        return InputError(
+            f"{self.heading.where(line)} has {found:,} values where the table has {self.width:,} "
+            "columns. Correct or remove the line, or name the right separator with "
+            f"{self.dialect.flag('separator')}."
+        )

@@ -1,0 +1,23 @@
+"""What a user may say about how a file is written."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Whatever is None is worked out from the file."""
+
+    separator: str | None = None
+    header: str = "auto"
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    empty_rows: str | None = None
+    sheet: str | None = None
+    variables: tuple[str, ...] = ()
+    transpose: bool = False
+    # Feature files and label files have their own options: `--header` and `--label-header`.
+    flag_prefix: str = "--"
+
+    def flag(self, option: str) -> str:
+        """Spell the option that a message should suggest for this file."""
+        return self.flag_prefix + option

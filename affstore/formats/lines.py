@@ -1,0 +1,106 @@
+"""Reads text in chunks of whole lines, and splits the lines into cells."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from affstore.errors import InputError
+from affstore.formats import buffers
+from affstore.formats.table import Integers
+
+MAX_LINE = 1 << 23
+CHUNK = 1 << 22
+SPACES = " "
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Open with any line ending, and turn a wrong encoding into a message."""
+    try:
+        with path.open(encoding=encoding) as handle:
+            yield handle
+    except UnicodeError as error:
+        raise not_text(str(path), encoding) from error
+
+
+def not_text(origin: str, encoding: str) -> InputError:
+    return InputError(
+        f"{origin} is not {encoding.removesuffix('-sig')} text, nor a MAT, .npy, Parquet or xlsx "
+        "file. If it is text, name its encoding, such as --encoding utf-16 or --encoding cp1252."
+    )
+
+
+def read_line(handle: TextIO, number: int) -> str:
+    line = handle.readline(MAX_LINE + 1)
+    if "\0" in line:
+        raise not_text(handle.name, handle.encoding)
+    if len(line) > MAX_LINE:
+        raise _too_long(handle, number)
+    return line
+
+
+def _too_long(handle: TextIO, number: int) -> InputError:
+    return InputError(
+        f"{handle.name}, line {number} is longer than the limit of {MAX_LINE:,} characters. "
+        "Each line should be one unit."
+    )
+
+
+def numbered_lines(handle: TextIO) -> Iterator[tuple[int, str]]:
+    number = 1
+    while line := read_line(handle, number):
+        yield number, line.rstrip("\n")
+        number += 1
+
+
+def chunks(handle: TextIO, line: int, quoted: bool = False) -> Iterator[tuple[str, pa.Array, Integers]]:
+    """Yield the rest of the file, which starts at `line`, as text, as lines and their numbers.
+
+    With `quoted`, a chunk does not end inside a quoted cell that spans lines.
+    """
+    while text := handle.read(CHUNK):
+        if not text.endswith("\n"):
+            text += _rest_of_line(handle, text, line)
+        if quoted and '"' in text and text.count('"') % 2:
+            text += _rest_of_quote(handle, line)
+        lines = pc.split_pattern(buffers.from_strings([text]), "\n").values
+        lines = lines[: len(lines) - text.endswith("\n")]
+        yield text, lines, np.arange(line, line + len(lines))
+        line += len(lines)
+
+
+def _rest_of_line(handle: TextIO, text: str, line: int) -> str:
+    rest = handle.readline(MAX_LINE + 1)
+    if len(rest) + len(text) - text.rfind("\n") - 1 > MAX_LINE:
+        raise _too_long(handle, line + text.count("\n"))
+    return rest
+
+
+def _rest_of_quote(handle: TextIO, line: int) -> str:
+    rest = ""
+    while len(rest) < CHUNK and rest.count('"') % 2 == 0 and (more := read_line(handle, line)):
+        rest += more
+    return rest
+
+
+def split_cells(lines: pa.Array, separator: str, padded: bool) -> tuple[pa.Array, Integers]:
+    """Split lines that hold no quoted separator. Return all the cells, and each line's count."""
+    if separator == SPACES:
+        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+    else:
+        rows = pc.split_pattern(lines, separator)
+    trim = padded and separator != SPACES
+    cells = pc.ascii_trim_whitespace(rows.values) if trim else rows.values
+    return cells, np.diff(buffers.to_numpy(rows.offsets, np.int32))
+
+
+def join_cells(rows: Sequence[Sequence[str]]) -> tuple[pa.Array, Integers]:
+    """Give rows that were split in Python the shape that `split_cells` returns."""
+    cells = buffers.from_strings(list(chain.from_iterable(rows)))
+    return cells, np.array([len(row) for row in rows], np.int64)

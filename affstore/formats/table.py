@@ -1,0 +1,101 @@
+"""The shape that every format is read into: column names, and rows in blocks of bounded size."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from affstore.errors import InputError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Texts = NDArray[np.object_]
+
+MAX_COLUMNS = 100_000
+BLOCK_CELLS = 1 << 19
+
+
+@dataclass
+class Heading:
+    """Where a table comes from and what its columns are called."""
+
+    origin: str
+    names: list[str]
+    # False when the file names no columns, so that they are called column_1, column_2, ...
+    named: bool = True
+    row_word: str = "line"
+    # The names in a header that the user chose to ignore.
+    ignored: list[str] = field(default_factory=list)
+    # Columns that the format itself declares to be text or classes, whatever they look like.
+    declared_text: frozenset[int] = frozenset()
+
+    def __post_init__(self) -> None:
+        check_width(self.origin, len(self.names))
+        repeated = [name for name, count in Counter(self.names).items() if name and count > 1]
+        if repeated:
+            raise InputError(
+                f"{self.origin} has more than one column named {repeated[0]!r}. "
+                "Give each column its own name, or read by position with --header ignore."
+            )
+
+    def where(self, line: int) -> str:
+        return f"{self.origin}, {self.row_word} {line}"
+
+
+class Block(ABC):
+    """Consecutive rows of a table. `lines` holds each row's line in the file, from 1."""
+
+    def __init__(self, heading: Heading, lines: Integers) -> None:
+        self.heading = heading
+        self.lines = lines
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, row: int) -> str:
+        return self.heading.where(int(self.lines[row]))
+
+    @abstractmethod
+    def are_numeric(self, columns: Sequence[int]) -> list[bool]:
+        """Say which columns are meant to hold numbers, a few bad cells notwithstanding."""
+
+    @abstractmethod
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        """Return shape (rows, columns), with NaN for a missing cell. Other text is an error."""
+
+    @abstractmethod
+    def text(self, column: int) -> Texts:
+        """Return each cell as a string, or None where it is empty."""
+
+
+@dataclass
+class Table:
+    """An open file. Its blocks can be read once, and none of them is empty."""
+
+    heading: Heading
+    blocks: Generator[Block, None, None]
+    # Filled while reading: lines passed over that might have been rows of missing values.
+    empty_lines: list[int] = field(default_factory=list)
+
+
+def positional_names(width: int) -> list[str]:
+    return [f"column_{position}" for position in range(1, width + 1)]
+
+
+def rows_per_block(width: int) -> int:
+    return max(1, BLOCK_CELLS // max(1, width))
+
+
+def check_width(origin: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{origin} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Each row should be one unit; for a matrix on its side, pass --transpose."
+        )
+
+
+def no_rows(origin: str) -> InputError:
+    return InputError(f"{origin} has no data rows.")

@@ -1,0 +1,10 @@
+"""Corpus layouts, path patterns and alignment: a folder in, checked sequences out.
+
+`pairing` finds the files that belong together, `loading` reads each into a stream, `alignment` lines
+the streams up, `assembling` makes sequences of them, and `ingesting` drives it all.
+"""
+
+from affstore.ingest.exporting import export
+from affstore.ingest.ingesting import ingest, read_features
+
+__all__ = ["export", "ingest", "read_features"]

@@ -1,0 +1,155 @@
+"""Writes a dataset as one table with named columns, which ingests back to the same fingerprint."""
+
+import logging
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from affstore.errors import OptionError, listing
+from affstore.formats.numerals import is_meant_as_number
+from affstore.ingest import vocabulary
+from affstore.ingest.description import DEFAULT_SET
+from affstore.options import build, check_choice
+from affstore.progress import track
+from affstore.spreadsheets import csv_text
+from affstore.warehouse import Warehouse
+from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.manifest import Dataset
+from affstore.warehouse.snapshots import Snapshot
+
+log = logging.getLogger("affstore")
+_OWN_COLUMNS = ("sequence", "subject", "split", "unit", "frame", "time")
+_SEPARATORS = (":", "::", "|", "~~")
+
+
+@dataclass
+class ExportOptions:
+    format: str | None = None
+    replace: bool = False
+
+
+def export(
+    warehouse: Warehouse, dataset: str, path: str | os.PathLike[str], options: Mapping[str, Any]
+) -> pl.DataFrame:
+    """Write `dataset` to `path`. Returns one row, with the command that ingests the file again."""
+    settings, target = build(ExportOptions, options), Path(path).expanduser()
+    kind = settings.format or target.suffix.lower().removeprefix(".")
+    if settings.format is None and kind not in _WRITERS:
+        raise OptionError(f"End the name {target.name!r} in .csv or .parquet, or pass --format.")
+    check_choice("format", kind, _WRITERS)
+    if target.exists() and not (settings.replace and target.is_file()):
+        raise OptionError(f"{target} exists. Choose another name, or pass --replace to overwrite a file.")
+    if warehouse.root.resolve() in target.resolve().parents:
+        raise OptionError(f"{target} is inside the store's warehouse. Export it somewhere else.")
+    with warehouse.snapshot(dataset) as snapshot:
+        columns = _Columns(snapshot.dataset)
+        _write_whole(target, kind, _tables(snapshot, columns))
+    entries = snapshot.dataset.sequences.values()
+    if any(entry.features.keys() != snapshot.dataset.feature_sets.keys() for entry in entries):
+        log.warning("Some sequences lack a feature set. Its cells are empty, and ingest as missing ones.")
+    command = shlex.join(["affstore", "ingest", str(target), "--dataset", dataset, *columns.flags()])
+    row = {"path": str(target), "sequences": len(entries), "units": sum(entry.units for entry in entries)}
+    return pl.DataFrame([row | {"command": command}])
+
+
+class _Columns:
+    """Names the columns so that ingest cannot take a feature for anything else."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        sets, dimensions = dataset.feature_sets, dataset.dimensions
+        reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, *vocabulary.START, *vocabulary.END}
+        reserved |= {vocabulary.plain(name) for name in dimensions}
+        names = [name for columns in sets.values() for name in columns]
+        self.separator = None
+        if len(sets) > 1 or any(vocabulary.plain(name) in reserved for name in names):
+            self.separator = next(mark for mark in _SEPARATORS if not any(mark in key for key in sets))
+        self.features = [
+            f"{key}{self.separator}{name}" if self.separator else name for key in sets for name in sets[key]
+        ]
+        own = {*_OWN_COLUMNS, *map(str.lower, self.features)}
+        self.labels = {name: f"{name} label" if name.lower() in own else name for name in dimensions}
+
+    def flags(self) -> list[str]:
+        flags = ["--set-separator", self.separator] if self.separator else []
+        if not self.separator and (key := next(iter(self.dataset.feature_sets), DEFAULT_SET)) != DEFAULT_SET:
+            flags += ["--set", key]
+        for name, rule in self.dataset.dimensions.items():
+            column = self.labels[name]
+            flags += ["--label", name if column == name and not name.isdecimal() else f"{name}={column}"]
+            if any(isinstance(value, str) and is_meant_as_number(value) for value in rule.classes):
+                flags += ["--classes", name]
+            if rule.classes or rule.rule != "as-is":
+                flags += ["--levels", f"{name}={_rule_text(rule)}"]
+        return flags
+
+
+def _rule_text(rule: LevelRule) -> str:
+    awkward = [value for value in rule.classes if isinstance(value, str) and "," in value]
+    if awkward and rule.classes != sorted(rule.classes):
+        log.warning("Classes with commas (%s) come back in alphabetical order.", listing(awkward))
+    return "as-is" if awkward else rule.resolved
+
+
+def _tables(snapshot: Snapshot, columns: _Columns) -> Iterator[pl.DataFrame]:
+    dataset = snapshot.dataset
+    for name, entry in track(dataset.sequences.items(), "Exporting", len(dataset.sequences)):
+        facts = {"sequence": name, "subject": entry.subject, "split": entry.split}
+        units = snapshot.timeline(name).table()
+        units = units.select(*(pl.lit(fact, pl.String).alias(key) for key, fact in facts.items()), pl.all())
+        values = snapshot.values(name)
+        labels = [
+            _labels(column, values[key], dataset.dimensions[key]) for key, column in columns.labels.items()
+        ]
+        if not columns.features:
+            yield units.hstack(labels)
+            continue
+        for rows, matrix in snapshot.features([name]).batches():
+            start = int(rows[0])
+            features = pl.from_numpy(matrix, columns.features, orient="row").fill_nan(None)
+            some = [*features.get_columns(), *(column.slice(start, len(rows)) for column in labels)]
+            yield units.slice(start, len(rows)).hstack(some)
+
+
+def _labels(name: str, values: np.ndarray, rule: LevelRule) -> pl.Series:
+    if values.dtype.kind == "U":
+        return pl.Series(name, values).replace("", None)
+    numbers = pl.Series(name, values, nan_to_null=True)
+    return numbers.cast(pl.String) if any(isinstance(value, str) for value in rule.classes) else numbers
+
+
+def _write_whole(target: Path, kind: str, tables: Iterator[pl.DataFrame]) -> None:
+    """The file appears complete or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid4().hex}.part")
+    try:
+        with draft.open("wb") as handle:
+            _WRITERS[kind](handle, tables)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_csv(handle: BinaryIO, tables: Iterator[pl.DataFrame]) -> None:
+    for number, table in enumerate(tables):
+        handle.write(csv_text(table, header=number == 0).encode())
+
+
+def _write_parquet(handle: BinaryIO, tables: Iterator[pl.DataFrame]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(tables).to_arrow()
+    with pq.ParquetWriter(handle, first.schema, use_dictionary=list(_OWN_COLUMNS[:3])) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.to_arrow())
+
+
+_WRITERS = {"csv": _write_csv, "parquet": _write_parquet}

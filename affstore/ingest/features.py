@@ -1,0 +1,132 @@
+"""Chooses a file's feature columns. A clock, a name or a label must never be among them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from affstore.errors import InputError, listing, unknown
+from affstore.formats.cells import TextBlock
+from affstore.formats.table import Block
+from affstore.ingest import vocabulary
+from affstore.ingest.columns import Columns, Roles
+from affstore.ingest.notes import Notes
+from affstore.ingest.pairing import Part
+from affstore.ingest.vocabulary import plain
+
+
+def find_features(
+    block: Block,
+    roles: Roles,
+    part: Part,
+    wanted: Mapping[str, Sequence[str]],
+    dimensions: Iterable[str],
+    notes: Notes,
+) -> None:
+    """Choose the feature columns: all the numbers that are nothing else, unless the user says."""
+    columns, reading, taken = roles.columns, part.reading, roles.taken
+    free = [column for column in range(len(columns.names)) if column not in taken]
+    if reading.set_separator:
+        for column in free:
+            name, separator, feature = columns.names[column].partition(reading.set_separator)
+            if separator:
+                roles.features.setdefault(name, {})[feature] = column
+        return
+    # A column that the user names outright is a feature whatever it is called.
+    insisted = {c for text in reading.columns for c in columns.exactly(text)}
+    if reading.columns:
+        chosen = {c for text in reading.columns for c in _require_matches(columns, text)}
+        free = sorted((chosen & set(free)) | (insisted & set(roles.single.values())))
+    if expected := set(wanted.get(part.set, ())):
+        insisted |= {column for column in free if columns.names[column] in expected}
+    reasons = _reasons_to_leave_out(block, columns, [c for c in free if c not in insisted], dimensions)
+    for reason, left in reasons.items():
+        if left and reason:
+            say = notes.warn if "text" in reason else notes.tell
+            names = listing(columns.names[c] or f"column {c + 1}" for c in left)
+            say(f"Not features, as they {reason}: {names}.")
+    left_out = {column for left in reasons.values() for column in left}
+    features = [column for column in free if column not in left_out]
+    if features and features[0] not in insisted and not reading.columns:
+        _check_for_unnamed_clock(block, columns, features, notes)
+    if features:
+        roles.features[part.set] = {columns.names[c] or f"column_{c + 1}": c for c in features}
+
+
+def _require_matches(columns: Columns, text: str) -> list[int]:
+    if found := columns.matching(text):
+        return found
+    raise InputError(f"{columns.origin}, --columns: {unknown('column', text, columns.names)}")
+
+
+def _reasons_to_leave_out(
+    block: Block, columns: Columns, free: list[int], dimensions: Iterable[str]
+) -> dict[str, list[int]]:
+    labels = vocabulary.LABELS | {plain(name) for name in dimensions}
+    if "expectancy" in columns.plain:
+        labels |= {"power"}
+    if "facescore" in columns.plain:
+        labels -= {"valence", "arousal"}  # py-feat's own estimates
+    bookkeeping = {c for c in free if columns.plain[c] in vocabulary.BOOKKEEPING}
+    bookkeeping |= _row_names(block, columns) & set(free)
+    rest = [c for c in free if c not in bookkeeping and columns.plain[c] not in labels]
+    blank = {c for c in rest if not columns.names[c] and not any(block.text(c))}
+    numeric = block.are_numeric(rest)
+    declared = block.heading.declared_text
+    return {
+        "": sorted(blank),
+        "name, count or time the rows": sorted(bookkeeping),
+        "are named like labels (--label or --columns takes one by name)": [
+            c for c in free if c not in bookkeeping and columns.plain[c] in labels
+        ],
+        "hold text or classes": [c for c, ok in zip(rest, numeric, strict=True) if not ok or c in declared],
+    }
+
+
+def _row_names(block: Block, columns: Columns) -> set[int]:
+    """Find leading columns that only count or time the rows, though no usable name says so."""
+    if columns.names[0] == "" or (columns.names[0] in vocabulary.ROW_NAMES and _rises_evenly(block, 0)):
+        return {0}
+    # An ignored header is not trusted to name columns, but its first names cannot have shifted.
+    leading = [plain(name) in vocabulary.BOOKKEEPING for name in block.heading.ignored]
+    return set(range([*leading, False].index(False)))
+
+
+def _check_for_unnamed_clock(block: Block, columns: Columns, features: list[int], notes: Notes) -> None:
+    first, last = features[0], features[-1]
+    if first != 0 or not _rises_evenly(block, first) or _rises_evenly(block, last):
+        return
+    if columns.named or not isinstance(block, TextBlock):
+        notes.warn(
+            f"The feature {columns.names[first]!r} rises in even steps, as a clock does. "
+            "If it is one, name it with --time-column or --frame-column."
+        )
+        return
+    raise InputError(
+        f"{columns.origin} has no header, and its first column rises in even steps, as a clock does. "
+        "Pass --time-column 1, --frame-column 1 or --exclude 1, or keep it as a feature with --columns '*'."
+    )
+
+
+def _rises_evenly(block: Block, column: int) -> bool:
+    if len(block) < 5 or not block.are_numeric([column])[0]:
+        return False
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(block.numbers([column])[:, 0])
+        return bool(steps.min() > 0 and steps.max() <= 1.1 * steps.min())
+
+
+def in_order(
+    origin: str, found: dict[str, int], wanted: Sequence[str], ignore_extra: bool, notes: Notes
+) -> dict[str, int]:
+    """Match columns by name to those that a feature set already has."""
+    lacking = [name for name in wanted if name not in found]
+    extra = sorted(found.keys() - set(wanted), key=found.__getitem__)
+    if lacking or (extra and not ignore_extra):
+        raise InputError(
+            f"{origin} does not have the columns of {'the model' if ignore_extra else 'its feature set'}. "
+            f"It lacks: {listing(lacking)}. It adds: {listing(extra)}."
+            + ("" if ignore_extra else " Choose with --columns or --exclude, or name another set with --set.")
+        )
+    if extra:
+        notes.tell(f"Ignored columns that the model does not use: {listing(extra)}.")
+    return {name: found[name] for name in wanted}

@@ -1,0 +1,180 @@
+"""Judges an ingest as a whole before it is committed, and sums it up afterwards."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from affstore.errors import InputError, listing
+from affstore.ingest.assembling import Assembler, Findings, looks_like_classes
+from affstore.ingest.notes import Notes
+from affstore.ingest.pairing import Plan, matches_label
+from affstore.ingest.values import is_labelled, is_text
+from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.staging import NewSequence, StagedSet
+
+_RARE_SHARE = 0.005
+
+
+@dataclass
+class Facts:
+    """The little that is kept of a sequence once it is staged."""
+
+    name: str
+    origin: str
+    subject: str | None
+    split: str | None
+    units: int
+    features: dict[str, StagedSet]
+    labelled: dict[str, int] = field(default_factory=dict)
+    # Units per class; None for a dimension whose values are not classes.
+    classes: dict[str, Counter[object] | None] = field(default_factory=dict)
+
+
+def describe(sequence: NewSequence, origin: str, features: dict[str, StagedSet], notes: Notes) -> Facts:
+    facts = Facts(sequence.name, origin, sequence.subject, sequence.split, sequence.timeline.units, features)
+    for dimension, trace in sequence.values.items():
+        known = trace[is_labelled(trace)]
+        facts.labelled[dimension] = len(known)
+        facts.classes[dimension] = Counter(known.tolist()) if looks_like_classes(known) else None
+        if len(known) > 1 and (known == known[0]).all():
+            say = notes.tell if is_text(known) else notes.warn
+            say(f"{dimension!r} is flat, never changing, in {{count}} sequences.", sequence.name)
+    return facts
+
+
+def refuse_row_counts(findings: Findings) -> None:
+    if findings.row_counts:
+        cases = "".join(f"\n  {case}" for case in findings.row_counts)
+        raise InputError(
+            f"Files that are joined by row differ in length, in {len(findings.row_counts):,} "
+            f"sequences:{cases}\nPass --trim N to drop up to N trailing rows, or --trim-start N to drop "
+            "leading ones. If they run at different rates, give those with --feature-rate and "
+            "--label-rate. Stored units are never trimmed."
+        )
+
+
+def refuse_faults(sequences: list[Facts], assembler: Assembler, findings: Findings) -> None:
+    refuse_row_counts(findings)
+    _refuse_twins(sequences)
+    options, stored = assembler.context.options, assembler.stored
+    dimensions = list(dict.fromkeys(name for facts in sequences for name in facts.labelled))
+    for label in options.label:
+        if not any(matches_label(name, label) for name in dimensions):
+            raise InputError(
+                f"--label {label} matches nothing. The files offer: {listing(findings.offered, 30)}. "
+                "To take a column under another name, write --label NAME=COLUMN."
+            )
+    if not sequences:
+        raise InputError("The files hold no features and no labels.")
+    for dimension in set(options.classes) - set(dimensions):
+        raise InputError(f"--classes {dimension} is not among the dimensions: {listing(dimensions)}.")
+    sets = {key for facts in sequences for key in facts.features}
+    known = stored.dataset.sequences if stored else {}
+    strangers = [facts.name for facts in sequences if facts.name not in known]
+    if strangers and not sets and any(entry.features for entry in known.values()):
+        raise InputError(
+            f"There are labels but no features for {listing(strangers, 5)}, which the dataset does not hold. "
+            f"Its sequences are named like {listing(known, 3)}."
+        )
+    table = assembler.table.subjects
+    if table and not any(facts.name in table for facts in sequences):
+        raise InputError(
+            f"The sequence table lists {listing(table, 3)}, but the sequences are named "
+            f"{listing((facts.name for facts in sequences), 3)}."
+        )
+
+
+def _refuse_twins(sequences: list[Facts]) -> None:
+    origins: dict[str, str] = {}
+    for facts in sequences:
+        if facts.name in origins:
+            raise InputError(
+                f"{origins[facts.name]} and {facts.origin} both hold a sequence {facts.name!r}. Tell them "
+                "apart, as with --sequence-column subject --sequence-column sequence, or with a pattern. "
+                "If they are feature sets of one sequence, give each its own --feature-files and --set."
+            )
+        origins[facts.name] = facts.origin
+
+
+def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings: Findings) -> None:
+    """Note what is allowed but deserves a look."""
+    notes, options = findings.notes, assembler.context.options
+    if plan.skipped:
+        notes.tell(
+            f"Skipped {len(plan.skipped):,} files: {listing((Path(p).name for p in plan.skipped), 4)}."
+        )
+    for entry in options.map:
+        notes.warn(f"--map {entry} matched no label.", count=entry not in findings.maps_used)
+    dimensions = dict.fromkeys(name for facts in sequences for name in facts.labelled)
+    sets = dict.fromkeys(key for facts in sequences for key in facts.features)
+    stored = assembler.stored.dataset.sequences if assembler.stored else {}
+    for facts in sequences:
+        say = notes.tell if facts.split == "test" else notes.warn
+        lacking = [name for name in dimensions if not facts.labelled.get(name)]
+        say(
+            f"{{count}} sequences have no {listing(lacking)} labels, and are kept for prediction.",
+            facts.name,
+            bool(lacking),
+        )
+        for key in sets.keys() - facts.features.keys():
+            notes.warn(f"{{count}} sequences have no file for the feature set {key!r}.", facts.name)
+        if assembler.table.subjects and facts.name not in assembler.table.subjects:
+            notes.warn("{count} sequences are not in the sequence table.", facts.name)
+    if not any(facts.subject or facts.name in stored for facts in sequences):
+        notes.tell("No subjects are known. Cross-validation needs them: see --sequence-table.")
+    if not sets and not stored:
+        notes.warn("No features were found, so the dataset holds only labels.")
+    for dimension in dimensions:
+        _point_out_rare_classes(dimension, sequences, assembler.context.rule(dimension), notes)
+    for key in sets:
+        _point_out_missing(key, [facts for facts in sequences if key in facts.features], notes)
+
+
+def _point_out_rare_classes(dimension: str, sequences: list[Facts], rule: str | None, notes: Notes) -> None:
+    counts = [facts.classes[dimension] for facts in sequences if dimension in facts.classes]
+    if None in counts or not (rule or "as-is").startswith("as-is"):
+        return
+    total: Counter[object] = Counter()
+    for some in counts:
+        total.update(some)
+    limit = _RARE_SHARE * total.total()
+    if rare := [f"{name!r} ({count:,})" for name, count in total.items() if count < limit]:
+        notes.warn(
+            f"{dimension!r} has very rare classes, among {total.total():,} labels: {listing(rare)}. "
+            "If one is a misspelling, correct it with --map OLD=NEW."
+        )
+
+
+def _point_out_missing(key: str, sequences: list[Facts], notes: Notes) -> None:
+    parts = [facts.features[key] for facts in sequences]
+    for facts, part in zip(sequences, parts, strict=True):
+        notes.tell(f"{{count}} units have no {key!r} features at all.", facts.name, part.empty_units)
+    present = sum(facts.units for facts in sequences) - sum(part.empty_units for part in parts)
+    missing = np.sum([part.missing for part in parts], axis=0)
+    if mostly := [
+        f"{parts[0].names[c]} ({missing[c] / present:.0%})" for c in np.flatnonzero(2 * missing > present)
+    ]:
+        notes.warn(f"These columns are mostly missing or infinite: {listing(mostly)}.")
+
+
+def summary(
+    dataset: str, sequences: list[Facts], plan: Plan, rules: Mapping[str, LevelRule], fingerprint: str
+) -> pl.DataFrame:
+    sets = {key: len(part.names) for facts in sequences for key, part in facts.features.items()}
+    parts = [part for facts in sequences for part in facts.features.values()]
+    row = {
+        "dataset": dataset,
+        "sequences": len(sequences),
+        "subjects": len({facts.subject for facts in sequences} - {None}),
+        "units": sum(facts.units for facts in sequences),
+        "features": sum(sets.values()),
+        "levels": "; ".join(f"{name}: {rule}" for name, rule in rules.items()),
+        "missing_cells": sum(int(part.missing.sum()) for part in parts),
+        "skipped_files": len(plan.skipped),
+        "fingerprint": fingerprint,
+    }
+    return pl.DataFrame([row])

@@ -1,0 +1,64 @@
+"""Column names that tools and corpora use for what is not a feature.
+
+Names are compared by `plain`, so `frameTime`, `Frame Time` and `frame_time` are one name.
+"""
+
+import re
+
+from affstore.errors import InputError
+
+FRAME = ("frame", "frameid", "frameindex", "frameidx", "framenumber", "framenum", "frameno", "framenr")
+_UNITS = {"": None, "s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "msec": "ms"}
+# ELAN names the format of each time column.
+_ELAN_UNITS = {"ssmsec": "s", "hhmmssms": "s"}
+
+
+def _timed(*names: str) -> dict[str, str | None]:
+    """Map each name, with or without a unit after it, to that unit."""
+    return {name + suffix: unit for name in names for suffix, unit in (_UNITS | _ELAN_UNITS).items()}
+
+
+TIME = _timed("time", "timestamp", "frametime") | {"seconds": "s"}
+START = _timed("start", "starttime", "begin", "begintime", "timestampstart", "onset")
+END = _timed("end", "endtime", "stop", "stoptime", "timestampend", "offset")
+
+BOOKKEEPING = frozenset(
+    [
+        *FRAME,
+        *TIME,
+        *(name for name in (*START, *END) if name not in ("onset", "offset")),
+        *("sequence", "subject", "split", "unit", "index", "idx", "row", "id", "unnamed0", "indexlevel0"),
+        *("name", "instancename", "file", "filename", "input", "date", "datetime", "approxtime"),
+        *("subjectid", "participant", "participantid", "speaker", "speakerid", "patient", "patientid"),
+        *("sequenceid", "session", "sessionid", "trial", "trialid", "videoid", "partition", "fold"),
+        *("confidence", "success", "face", "faceid", "facescore", "identity", "framelength", "segmentid"),
+    ]
+)
+DIMENSIONS = frozenset(["arousal", "valence", "expectancy", "dominance", "liking", "pain", "pspi"])
+LABELS = DIMENSIONS | {
+    *("class", "classid", "label", "labels", "target", "emotion", "goldstandard", "unusedtargetlabel"),
+}
+# What an index is called once R has read it back.
+ROW_NAMES = ("X", "X.1", "...1", "V1")
+
+_SPLITS = {
+    "train": ("train", "training", "trainset"),
+    "devel": ("devel", "dev", "development", "val", "valid", "validation", "validationset"),
+    "test": ("test", "tests", "testing", "testset"),
+}
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+def standard_split(name: str | None, where: str) -> str | None:
+    if name is None:
+        return None
+    for split, spellings in _SPLITS.items():
+        if plain(name) in spellings:
+            return split
+    raise InputError(
+        f"{where}: the split {name!r} is not train, devel or test. "
+        "Respell it, or leave it out and give the splits with --sequence-table."
+    )
