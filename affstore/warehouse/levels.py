@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from affstore.errors import InputError, OptionError, listing
+from affstore.limits import MAX_LEVELS
 
-MAX_LEVELS = 100
 _MOST_AS_IS = 16
 _FORMS = "as-is, as-is:A,B,..., mean, sequence-mean, quantiles:N, or rising cut points such as 0 or 0,2,5"
 

@@ -1,6 +1,7 @@
 """What runs produced, kept beside the labels so that SQL can join the two."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
@@ -50,7 +51,7 @@ PREDICTIONS: dict[str, Any] = {
 
 
 def commit_results(
-    warehouse: Warehouse, name: str, results: pl.DataFrame, predictions: list[pl.DataFrame]
+    warehouse: Warehouse, name: str, results: pl.DataFrame, predictions: Iterable[pl.DataFrame]
 ) -> None:
     with warehouse.transaction() as tx:
         scores = tx.add(draft_table(tx.folder, results), partition("results", name), "results")

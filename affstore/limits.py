@@ -1,0 +1,5 @@
+"""The limits on models. Those on files are with their readers."""
+
+MAX_LEVELS = 100
+MAX_K = 500
+MAX_PCA_WIDTH = 20_000  # features; their covariance alone is then 3.2 GB

@@ -1,0 +1,109 @@
+"""First stages other than k-NN. Each gives a real decision value for every level."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_UNSEEN = -20.0  # the decision value of a level that the learner never saw
+
+
+def most_units(classifier: Any) -> int:
+    """These learners cannot stream, so each takes a seeded sample of at most this many units."""
+    return 5_000 if classifier == "svm" else 50_000
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A fitted linear model as plain arrays, which outlive any scikit-learn release."""
+
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+
+    def decision_function(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.coefficients.T + self.intercepts
+
+
+@dataclass(frozen=True)
+class Learner:
+    estimator: Any
+    seen: np.ndarray  # the levels that it was fitted on
+    n_levels: int
+
+    def decide(self, vectors: np.ndarray) -> np.ndarray:
+        """(units, levels); the largest value wins."""
+        if hasattr(self.estimator, "decision_function"):
+            values = self.estimator.decision_function(vectors).reshape(len(vectors), -1)
+        elif hasattr(self.estimator, "predict_proba"):
+            values = np.log(np.maximum(self.estimator.predict_proba(vectors), 1e-3))
+        else:
+            values = self.estimator.predict(vectors)[:, None] == self.seen
+        if values.shape[1] < len(self.seen):
+            values = np.hstack([np.zeros_like(values), values])
+        decisions = np.full((len(vectors), self.n_levels), _UNSEEN)
+        decisions[:, self.seen] = values - values.mean(axis=1, keepdims=True)
+        return decisions
+
+
+def fit_learner(
+    classifier: Any, vectors: np.ndarray, levels: np.ndarray, n_levels: int, *, balance: bool, seed: int
+) -> Learner:
+    from sklearn.utils.class_weight import compute_sample_weight
+    from sklearn.utils.validation import has_fit_parameter
+
+    random = np.random.default_rng(seed)
+    if len(levels) > most_units(classifier):
+        chosen = np.sort(random.choice(len(levels), most_units(classifier), replace=False))
+        vectors, levels = vectors[chosen], levels[chosen]
+    seen = np.unique(levels)
+    if len(seen) == 1:
+        return Learner(Linear(np.zeros((1, vectors.shape[1])), np.zeros(1)), seen, n_levels)
+    weights = compute_sample_weight("balanced", levels) if balance else None
+    if classifier == "logistic":
+        return Learner(_logistic(vectors, levels, weights, len(seen)), seen, n_levels)
+    estimator = _estimator(classifier, seed)
+    if weights is None:
+        estimator.fit(vectors, levels)
+    elif has_fit_parameter(estimator, "sample_weight"):
+        estimator.fit(vectors, levels, sample_weight=weights)
+    else:
+        drawn = random.choice(len(levels), len(levels), p=weights / weights.sum())
+        estimator.fit(vectors[drawn], levels[drawn])
+    return Learner(estimator, seen, n_levels)
+
+
+def _logistic(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, n_seen: int) -> Linear:
+    from scipy.linalg import LinAlgWarning
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    # One common spread keeps the penalty the same in any unit of measurement, and leaves PCA unwhitened.
+    centred = vectors - (centre := vectors.mean(axis=0, dtype=float))
+    spread = float(centred.std()) or 1.0
+    model = LogisticRegression(solver="newton-cholesky" if vectors.shape[1] * n_seen <= 600 else "lbfgs")
+    with warnings.catch_warnings():
+        for category in (ConvergenceWarning, LinAlgWarning):  # an early stop only regularises a little more
+            warnings.simplefilter("ignore", category)
+        model.fit(centred / spread, levels, sample_weight=weights)
+    coefficients = model.coef_ / spread
+    return Linear(coefficients, model.intercept_ - coefficients @ centre)
+
+
+def _estimator(classifier: Any, seed: int) -> Any:
+    from sklearn.base import clone
+
+    if classifier == "svm":
+        from sklearn.svm import SVC
+
+        return SVC()
+    if classifier == "boosting":
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        # Early stopping would validate on units next in time to those it was fitted on.
+        return HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
+    estimator = clone(classifier)
+    unseeded = [
+        key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed))

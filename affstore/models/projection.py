@@ -1,0 +1,134 @@
+"""The training side's scaling and exact PCA, fitted from batches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from affstore.errors import InputError
+from affstore.limits import MAX_PCA_WIDTH
+from affstore.models.readers import Batches, Reader, with_features
+from affstore.models.scaling import Moments, standardise
+
+_FLOAT32_WIDTH = 1000  # from here the covariance is a float32 product
+_FLOAT32_AXES = 1_000_000  # cells; from here so is the projection
+_BLOCK = 96  # rows; a multiple of every BLAS kernel's height
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Features to float32 vectors. A missing cell takes `mean`."""
+
+    mean: np.ndarray
+    factor: np.ndarray | None  # None leaves the features as they are
+    axes: np.ndarray | None  # (features, components)
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        if self.factor is None:
+            missing = np.isnan(batch)
+            return (np.where(missing, self.mean, batch) if missing.any() else batch).astype(np.float32)
+        if self.axes is None:
+            return standardise(batch, self.mean, self.factor, np.float32)
+        scaled = standardise(batch, self.mean, self.factor, self.axes.dtype.type)
+        if self.axes.dtype == np.float32:
+            # BLAS sums a ragged edge in another order, and equal rows must give equal vectors in any batch.
+            scaled = np.pad(scaled, ((0, -len(scaled) % _BLOCK), (0, 0)))
+        return (scaled @ self.axes)[: len(batch)].astype(np.float32, copy=False)
+
+    def batches(self, reader: Reader, wanted: np.ndarray) -> Batches:
+        """The vectors of the wanted units that have features."""
+        return ((rows, self(batch)) for rows, batch in with_features(reader.batches(wanted)))
+
+    @property
+    def width(self) -> int:
+        return len(self.mean) if self.axes is None else self.axes.shape[1]
+
+
+def reduces(components: int | float | str, width: int) -> bool:
+    return not isinstance(components, str) and components < width
+
+
+def fit_projection(
+    reader: Reader, wanted: np.ndarray, *, standard: bool, components: int | float | str
+) -> Projection:
+    def batches() -> Iterator[np.ndarray]:
+        return (batch for _, batch in with_features(reader.batches(wanted)))
+
+    pca = reduces(components, reader.width)
+    if pca and reader.width > MAX_PCA_WIDTH:
+        raise InputError(
+            f"PCA takes at most {MAX_PCA_WIDTH:,} features, and there are {reader.width:,}. "
+            "Choose some with --columns, or pass --components none."
+        )
+    moments, scatter = _measure(batches, reader.width, with_scatter=pca)
+    if not moments.count.any():
+        raise InputError("No training unit has any features.")
+    if scatter is None:
+        return Projection(moments.mean, moments.standardiser() if standard else None, None)
+    factor = moments.standardiser() if standard else np.ones(reader.width)
+    scatter *= factor
+    scatter *= factor[:, None]
+    axes = _leading_axes(scatter, components)  # type: ignore[arg-type]
+    return Projection(
+        moments.mean, factor, axes.astype(np.float32 if axes.size >= _FLOAT32_AXES else float, "C")
+    )
+
+
+def _measure(
+    batches: Callable[[], Iterator[np.ndarray]], width: int, *, with_scatter: bool
+) -> tuple[Moments, np.ndarray | None]:
+    """The moments and, if asked, the upper triangle of the scatter matrix. One pass, unless cells are missing."""
+    moments, complete = Moments(width), True
+    scatter = np.zeros((width, width), order="F") if with_scatter else None
+    for batch in _enlarged(batches(), width) if with_scatter else batches():
+        own = Moments.of(batch)
+        complete = complete and own.count.min() == len(batch)
+        if scatter is not None and complete:
+            _add_scatter(scatter, batch, own.mean, own)
+            weight = moments.count[0] * len(batch) / (moments.count[0] + len(batch))
+            linalg.blas.dsyr(weight, own.mean - moments.mean, a=scatter, overwrite_a=True)
+        moments.merge(own)
+    if scatter is not None and not complete:  # a missing cell takes the mean, which is only known now
+        scatter[:] = 0
+        for batch in _enlarged(batches(), width):
+            _add_scatter(scatter, batch, moments.mean, moments)
+    return moments, scatter
+
+
+def _add_scatter(scatter: np.ndarray, batch: np.ndarray, centre: np.ndarray, spread: Moments) -> None:
+    if len(centre) < _FLOAT32_WIDTH:
+        centred = standardise(batch, centre, np.ones(len(centre)))
+        linalg.blas.dsyrk(1.0, centred.T, beta=1.0, c=scatter, overwrite_c=True)
+        return
+    # At unit spread, float32 can neither overflow nor lose a small column beside a large one.
+    factor = spread.standardiser()
+    product = linalg.blas.ssyrk(1.0, standardise(batch, centre, factor, np.float32).T)
+    sd = np.divide(1, factor, out=np.zeros_like(factor), where=factor > 0)
+    for start in range(0, len(sd), 64):  # by strips, which stay in the cache
+        rows, strip = slice(start + 64), slice(start, start + 64)
+        scatter[rows, strip] += product[rows, strip] * (sd[strip, None] * sd[rows]).T
+
+
+def _enlarged(batches: Iterator[np.ndarray], width: int) -> Iterator[np.ndarray]:
+    """Join short batches: adding to a wide scatter matrix costs the same however few rows it is for."""
+    held: list[np.ndarray] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= min(width // 2, 3000):
+            yield held[0] if len(held) == 1 else np.concatenate(held)
+            held = []
+    if held:
+        yield np.concatenate(held)
+
+
+def _leading_axes(scatter: np.ndarray, components: int | float) -> np.ndarray:
+    width = len(scatter)
+    leading = (width - components, width - 1) if components >= 1 else None
+    variances, axes = linalg.eigh(
+        scatter, lower=False, subset_by_index=leading, overwrite_a=True, check_finite=False
+    )
+    if components < 1:
+        explained = np.cumsum(np.maximum(variances[::-1], 0))
+        components = int(np.searchsorted(explained, components * explained[-1], side="right")) + 1
+    return axes[:, ::-1][:, : int(components)]

@@ -1,0 +1,100 @@
+"""The HMM's inner loops. `bounds` holds each sequence's first row, then the total."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def viterbi(
+    log_start: np.ndarray,
+    log_transitions: np.ndarray,
+    tables: np.ndarray,
+    symbols: np.ndarray,
+    bounds: np.ndarray,
+) -> np.ndarray:
+    """The best path of every channel through every sequence: (channels, units). A tie is the lower level.
+
+    Unit t of channel c has the log evidence `tables[c, symbols[c, t]]`, one value for each level.
+    """
+    levels = len(log_start)
+    paths = np.empty(symbols.shape, np.int8)
+    came_from = np.empty((np.diff(bounds).max(), levels), np.int8)
+    scores, updated = np.empty(levels), np.empty(levels)
+    for channel in range(len(symbols)):
+        for sequence in range(len(bounds) - 1):
+            first, end = bounds[sequence], bounds[sequence + 1]
+            for level in range(levels):
+                scores[level] = log_start[level] + tables[channel, symbols[channel, first], level]
+            for unit in range(first + 1, end):
+                symbol = symbols[channel, unit]
+                for level in range(levels):
+                    best, source = scores[0] + log_transitions[0, level], 0
+                    for before in range(1, levels):
+                        score = scores[before] + log_transitions[before, level]
+                        if score > best:
+                            best, source = score, before
+                    updated[level] = best + tables[channel, symbol, level]
+                    came_from[unit - first, level] = source
+                for level in range(levels):
+                    scores[level] = updated[level]
+            state = int(np.argmax(scores))
+            for unit in range(end - 1, first, -1):
+                paths[channel, unit] = state
+                state = came_from[unit - first, state]
+            paths[channel, first] = state
+    return paths
+
+
+@njit(cache=True, nogil=True)
+def posteriors(
+    start: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, bounds: np.ndarray, lag: int
+) -> np.ndarray:
+    """P(level | the sequence up to `lag` units later): (units, levels). A negative lag uses the whole sequence."""
+    levels = len(start)
+    beliefs = np.empty(likelihoods.shape)
+    future, scratch = np.empty((1, levels)), np.empty(levels)
+    for sequence in range(len(bounds) - 1):
+        first, end = bounds[sequence], bounds[sequence + 1]
+        for unit in range(first, end):
+            for level in range(levels):
+                prior = start[level] if unit == first else 0.0
+                if unit > first:
+                    for before in range(levels):
+                        prior += beliefs[unit - 1, before] * transitions[before, level]
+                beliefs[unit, level] = prior * likelihoods[unit, level]
+            _normalise(beliefs, unit)
+        future[:] = 1
+        for unit in range(end - 2, first - 1, -1):
+            if lag < 0 or unit + lag >= end - 1:  # the same horizon as the unit after: one more step back
+                _step_back(future, scratch, transitions, likelihoods, unit + 1)
+            else:
+                future[:] = 1
+                for later in range(unit + lag, unit, -1):
+                    _step_back(future, scratch, transitions, likelihoods, later)
+            for level in range(levels):
+                beliefs[unit, level] *= future[0, level]
+            _normalise(beliefs, unit)
+    return beliefs
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _step_back(
+    future: np.ndarray, scratch: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, unit: int
+) -> None:
+    for level in range(len(scratch)):
+        scratch[level] = future[0, level] * likelihoods[unit, level]
+    for before in range(len(scratch)):
+        total = 0.0
+        for level in range(len(scratch)):
+            total += transitions[before, level] * scratch[level]
+        future[0, before] = total
+    _normalise(future, 0)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _normalise(table: np.ndarray, row: int) -> None:
+    total = 0.0
+    for level in range(table.shape[1]):
+        total += table[row, level]
+    for level in range(table.shape[1]):
+        table[row, level] /= total

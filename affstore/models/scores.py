@@ -1,0 +1,28 @@
+"""Scores. `confusion[..., i, j]` counts true level i predicted as j; leading axes are scored one by one."""
+
+import numpy as np
+
+
+def weighted_accuracy(confusion: np.ndarray) -> np.ndarray:
+    """WA: the share of units that are right."""
+    return np.trace(confusion, axis1=-2, axis2=-1) / confusion.sum(axis=(-2, -1))
+
+
+def unweighted_accuracy(confusion: np.ndarray) -> np.ndarray:
+    """UA: the mean of the recalls of the levels present."""
+    units = confusion.sum(axis=-1)
+    recalls = np.diagonal(confusion, axis1=-2, axis2=-1) / np.maximum(units, 1)
+    return recalls.sum(axis=-1) / (units > 0).sum(axis=-1)
+
+
+def majority_accuracy(confusion: np.ndarray) -> np.ndarray:
+    """The WA of always answering the commonest true level."""
+    return confusion.sum(axis=-1).max(axis=-1) / confusion.sum(axis=(-2, -1))
+
+
+def concordance(truth: np.ndarray, predicted: np.ndarray) -> float | None:
+    """Lin's concordance correlation coefficient (CCC), over the units that have a value."""
+    truth, predicted = truth[~np.isnan(truth)], predicted[~np.isnan(truth)]
+    spread = truth.var() + predicted.var() + (truth.mean() - predicted.mean()) ** 2
+    covariance = np.mean((truth - truth.mean()) * (predicted - predicted.mean()))
+    return float(2 * covariance / spread) if spread else None
