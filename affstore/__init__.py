@@ -6,13 +6,33 @@ from typing import TYPE_CHECKING, Any
 from affstore.errors import AffstoreError, InputError, NotFoundError, OptionError, StoreError
 
 if TYPE_CHECKING:
+    from affstore.models.estimators import MultiStageClassifier, SupervisedHMM
+    from affstore.models.model import Model
     from affstore.store import Store
+    from affstore.synthetic import make_dataset
 
 __version__ = "0.1.0"
-__all__ = ["AffstoreError", "InputError", "NotFoundError", "OptionError", "Store", "StoreError"]
+__all__ = [
+    "AffstoreError",
+    "InputError",
+    "Model",
+    "MultiStageClassifier",
+    "NotFoundError",
+    "OptionError",
+    "Store",
+    "StoreError",
+    "SupervisedHMM",
+    "make_dataset",
+]
 
 # Loaded on first use, so that `affstore --help` does not wait for NumPy.
-_HOMES = {"Store": "affstore.store"}
+_HOMES = {
+    "Model": "affstore.models.model",
+    "MultiStageClassifier": "affstore.models.estimators",
+    "Store": "affstore.store",
+    "SupervisedHMM": "affstore.models.estimators",
+    "make_dataset": "affstore.synthetic",
+}
 
 
 def __getattr__(name: str) -> Any:

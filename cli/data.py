@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, TextIO
 
 import click
-
 from affstore_cli.printing import print_rows
 from affstore_cli.shared import open_store, output_options
 

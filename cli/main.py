@@ -5,9 +5,9 @@ import logging
 from typing import Any
 
 import click
+from affstore_cli import data, ingest, models, training
 
 from affstore import AffstoreError, __version__
-from affstore_cli import data, ingest
 
 
 class _Notes(logging.Handler):
@@ -54,13 +54,9 @@ def main(store: str | None) -> None:
 
 
 for command in (
-    ingest.ingest,
-    data.ls,
-    data.stats,
-    data.sql,
-    data.levels,
-    ingest.export,
-    data.rm,
-    data.check,
+    *(training.demo, ingest.ingest, data.ls, data.stats, data.sql, data.levels),
+    *(training.train, training.sweep, training.ui),
+    *(models.predict, models.score, models.retrain),
+    *(ingest.export, data.rm, data.check),
 ):
     main.add_command(command)

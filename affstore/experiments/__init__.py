@@ -1,0 +1,1 @@
+"""Folds, training, sweeps, scores and significance: where stored data meets the models."""

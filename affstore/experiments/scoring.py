@@ -1,0 +1,99 @@
+"""One system's held-out predictions on one dimension, gathered over the folds and scored together."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from affstore.experiments.selection import Selection, Truth
+from affstore.models import scores
+from affstore.models.hmm import count_table
+from affstore.models.systems import Prediction
+from affstore.warehouse.manifest import digest
+
+
+@dataclass
+class Scored:
+    selection: Selection
+    dimension: str
+    truth: Truth
+    level_names: list[str]
+    choices: list[dict[str, Any]] = field(default_factory=list)  # auto's, per fold
+    _held_out: list[np.ndarray] = field(default_factory=list)
+    _by_subject: dict[str | None, np.ndarray] = field(default_factory=dict)
+    _parts: list[pl.DataFrame] = field(default_factory=list)
+
+    def add(
+        self,
+        held_out: np.ndarray,
+        prediction: Prediction,
+        level_values: np.ndarray | None,
+        choice: dict[str, Any],
+        *,
+        keep: bool,
+    ) -> None:
+        """Count one fold's predictions for the sequences in the mask, and `keep` them unit by unit if asked."""
+        part, size = self.selection.part(held_out), len(self.level_names)
+        wanted = np.repeat(held_out, self.selection.lengths)
+        levels = self.truth.levels[wanted]
+        subjects = {name: place for place, name in enumerate(dict.fromkeys(part.subjects))}
+        offsets = np.repeat([subjects[name] * size for name in part.subjects], part.lengths)
+        counts = count_table(
+            np.where(levels < 0, -1, offsets + levels), prediction.levels, len(subjects) * size, size
+        )
+        for name, confusion in zip(subjects, counts.reshape(-1, size, size), strict=True):
+            self._by_subject[name] = self._by_subject.get(name, 0) + confusion
+        if keep and prediction.probabilities is not None:
+            columns = {
+                "row": np.flatnonzero(wanted),
+                "fold": len(self._held_out),
+                "predicted": prediction.levels,
+                "probabilities": prediction.probabilities.astype(np.float32),
+                "expected_value": None if level_values is None else prediction.probabilities @ level_values,
+            }
+            self._parts.append(pl.DataFrame(columns))
+        self._held_out.append(held_out)
+        self.choices += [choice] if choice else []
+
+    @cached_property
+    def row(self) -> dict[str, Any]:
+        """The columns of the stored results that are about the scores."""
+        confusion = np.sum(list(self._by_subject.values()), axis=0)
+        subjects = sorted((name for name, counts in self._by_subject.items() if counts.any()), key=str)
+        held_out = np.any(self._held_out, axis=0)
+        levels = self.truth.levels[np.repeat(held_out, self.selection.lengths)]
+        return {
+            "dimension": self.dimension,
+            "scored": digest([self.selection.part(held_out).names, hashlib.sha256(levels.data).hexdigest()]),
+            "wa": float(scores.weighted_accuracy(confusion)),
+            "ua": float(scores.unweighted_accuracy(confusion)),
+            "majority_wa": float(scores.majority_accuracy(confusion)),
+            "ccc": self._concordance(),
+            "units": int(confusion.sum()),
+            "level_names": self.level_names,
+            "confusion": confusion.tolist(),
+            "subjects": subjects,
+            "subject_confusions": [self._by_subject[name].tolist() for name in subjects],
+        }
+
+    def predictions(self) -> pl.DataFrame:
+        table = pl.concat(self._parts).sort("row")
+        rows = table["row"].to_numpy()
+        owners = np.repeat(np.arange(len(self.selection.names)), self.selection.lengths)[rows]
+        return self.selection.units.select("sequence", "unit")[rows].with_columns(
+            *table.drop("row"),
+            subject=pl.Series(self.selection.subjects, dtype=pl.String).gather(owners),
+            dimension=pl.lit(self.dimension),
+            level=pl.Series(self.truth.levels[rows]).replace(-1, None),
+        )
+
+    def _concordance(self) -> float | None:
+        if not self._parts or self._parts[0]["expected_value"].dtype == pl.Null:
+            return None
+        table = pl.concat(self._parts)
+        return scores.concordance(
+            self.truth.values[table["row"].to_numpy()], table["expected_value"].to_numpy()
+        )

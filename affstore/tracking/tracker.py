@@ -1,0 +1,106 @@
+"""The connection to MLflow: the store's own database, or the server that `MLFLOW_TRACKING_URI` names."""
+
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from affstore.errors import NotFoundError, StoreError
+from affstore.tracking.folder import RunsFolder
+
+
+@dataclass(frozen=True)
+class Tracker:
+    client: mlflow.MlflowClient
+    uri: str
+    folder: RunsFolder | None  # None when the runs go elsewhere
+
+    def experiment(self, dataset: str) -> str:
+        """The id of the dataset's experiment, which is created if need be."""
+        name = (
+            "Default dataset" if dataset == "Default" else dataset
+        )  # MLflow's own writes to the current folder
+        if not self.client.get_experiment_by_name(name):
+            location = (
+                self.folder and f"{self.folder.artifacts_uri}/{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:60]}"
+            )
+            try:
+                return self.client.create_experiment(
+                    name, location, {"mlflow.experimentKind": "custom_model_development"}
+                )
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":  # or another process has just made it
+                    raise
+        found = self.client.get_experiment_by_name(name)
+        assert found
+        if found.lifecycle_stage == "deleted":  # its name stays taken, so there is no other way to log
+            self.client.restore_experiment(found.experiment_id)
+        return found.experiment_id
+
+    def finished_run(self, run_id: str) -> Run:
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise
+            raise NotFoundError(f'No run {run_id!r}. `affstore sql "from results"` lists the runs.') from None
+        if run.info.status != "FINISHED":
+            raise NotFoundError(f"Run {run_id} did not finish, so it cannot be used.")
+        return run
+
+    def download(self, uri: str) -> Path:
+        """A local path to an artifact. One that is local already is not copied."""
+        return Path(mlflow.artifacts.download_artifacts(uri, tracking_uri=self.uri))
+
+
+@contextmanager
+def tracking(folder: RunsFolder, *, create: bool = False) -> Iterator[Tracker]:
+    """Open the tracker. Within the block it is also MLflow's global one, which `models:/` addresses use."""
+    server = os.environ.get("MLFLOW_TRACKING_URI")
+    own = not server or server == folder.uri
+    uri = server or folder.uri
+    previous = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    mlflow.set_tracking_uri(uri)
+    try:
+        client = _open(folder, create) if own else mlflow.MlflowClient(uri)
+        client.search_experiments(max_results=1)
+        yield Tracker(client, uri, folder if own else None)
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+        where = folder.database if own else re.sub(r"//[^/]*@", "//", uri)  # without a password
+        raise StoreError(f"MLflow failed at {where}: {str(error).splitlines()[0]}") from None
+    finally:
+        mlflow.set_tracking_uri(previous)
+        os.environ.pop("MLFLOW_TRACKING_URI", None)  # set_tracking_uri exports it
+        if server:
+            os.environ["MLFLOW_TRACKING_URI"] = server
+
+
+def _open(folder: RunsFolder, create: bool) -> mlflow.MlflowClient:
+    folder.check_ours()
+    if not create and not folder.database.exists():
+        raise NotFoundError(f"There are no runs in {folder.root} yet. `affstore train` makes some.")
+    folder.root.mkdir(parents=True, exist_ok=True)
+    with folder.lock():  # processes that create the database together crash
+        folder.prepare()
+        if not folder.database.exists():
+            _create_database(folder)
+        return mlflow.MlflowClient(folder.uri)
+
+
+def _create_database(folder: RunsFolder) -> None:
+    """Build it aside: MLflow cannot open one whose creation was cut short."""
+    with TemporaryDirectory() as scratch:
+        draft = RunsFolder(Path(scratch))
+        mlflow.MlflowClient(draft.uri)
+        shutil.copyfile(draft.database, folder.root / ".mlflow.db.part")
+    (folder.root / ".mlflow.db.part").replace(folder.database)
