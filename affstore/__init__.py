@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from affstore.errors import AffstoreError, InputError, NotFoundError, OptionError, StoreError
+from affstore.version import __version__
 
 if TYPE_CHECKING:
     from affstore.models.estimators import MultiStageClassifier, SupervisedHMM
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from affstore.store import Store
     from affstore.synthetic import make_dataset
 
-__version__ = "0.1.0"
 __all__ = [
     "AffstoreError",
     "InputError",
@@ -22,6 +22,7 @@ __all__ = [
     "Store",
     "StoreError",
     "SupervisedHMM",
+    "__version__",
     "make_dataset",
 ]
 

@@ -1,6 +1,6 @@
 """Turning keyword options, from Python, flags or a file, into a checked dataclass."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -27,6 +27,6 @@ def several(value: Any) -> tuple[Any, ...]:
     return (value,)
 
 
-def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise OptionError(unknown(option, str(value), choices))

@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 
 from mlflow.entities import Metric, Param
 
-from affstore import __version__
 from affstore.models.model import Model
 from affstore.tracking.pictures import Matrix, draw_matrix
 from affstore.tracking.tracker import Tracker
+from affstore.version import __version__
 
 
 @dataclass

@@ -31,8 +31,9 @@ class Tracker:
             "Default dataset" if dataset == "Default" else dataset
         )  # MLflow's own writes to the current folder
         if not self.client.get_experiment_by_name(name):
+            stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:60]
             location = (
-                self.folder and f"{self.folder.artifacts_uri}/{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:60]}"
+                f"{self.folder.artifacts_uri}/{stem}" if self.folder else None
             )
             try:
                 return self.client.create_experiment(
@@ -79,7 +80,7 @@ def tracking(folder: RunsFolder, *, create: bool = False) -> Iterator[Tracker]:
         where = folder.database if own else re.sub(r"//[^/]*@", "//", uri)  # without a password
         raise StoreError(f"MLflow failed at {where}: {str(error).splitlines()[0]}") from None
     finally:
-        mlflow.set_tracking_uri(previous)
+        mlflow.set_tracking_uri(previous)  # type: ignore[arg-type]
         os.environ.pop("MLFLOW_TRACKING_URI", None)  # set_tracking_uri exports it
         if server:
             os.environ["MLFLOW_TRACKING_URI"] = server
