@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Generator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -66,13 +67,12 @@ def _has_content(line: str) -> bool:
 def _read_header(handle: TextIO) -> tuple[list[Attribute], int]:
     attributes: list[Attribute] = []
     for number, line in numbered_lines(handle):
-        line = line.strip()
-        if match := _ATTRIBUTE.match(line):
-            attributes.append(_attribute(match[1], match[2]))
+        if attribute := _attribute(line):
+            attributes.append(attribute)
             check_width(handle.name, len(attributes))
-        elif line.lower().startswith("@data") and attributes:
+        elif line.lstrip().lower().startswith("@data") and attributes:
             return attributes, number + 1
-        elif _has_content(line) and not line.lower().startswith("@relation"):
+        elif _has_content(line) and not line.lstrip().lower().startswith("@relation"):
             raise InputError(
                 f"{handle.name}, line {number}: expected '@attribute NAME TYPE' "
                 f"or, after those, '@data', but found {line[:40]!r}."
@@ -80,7 +80,11 @@ def _read_header(handle: TextIO) -> tuple[list[Attribute], int]:
     raise InputError(f"{handle.name} has an ARFF header but no @data line. Is it cut short?")
 
 
-def _attribute(name: str, kind: str) -> Attribute:
+@lru_cache(maxsize=1 << 15)  # every file of a corpus repeats the same header
+def _attribute(line: str) -> Attribute | None:
+    if not (match := _ATTRIBUTE.match(line.strip())):
+        return None
+    name, kind = match.groups()
     if kind.lower().startswith(_NUMERIC_TYPES):
         return Attribute(unquote(name), True, "0")
     first_level = _split(kind[1:].rpartition("}")[0])[0] if kind.startswith("{") else "?"

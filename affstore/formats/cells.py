@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from affstore.errors import InputError
 from affstore.formats import buffers, numerals
-from affstore.formats.table import Block, Floats, Heading, Integers, Texts
+from affstore.formats.table import Block, Floats, Heading, Integers, Texts, one_spelling
 
 _SAMPLE_ROWS = 200
 
@@ -45,7 +45,8 @@ class TextBlock(Block):
 
     def text(self, column: int) -> Texts:
         distinct, codes = _distinct(self._take([column]))
-        return np.array([self.spelling.unquote(cell) or None for cell in distinct], object)[codes]
+        cells = [one_spelling(self.spelling.unquote(cell)) or None for cell in distinct]
+        return np.array(cells, object)[codes]
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         if self.spelling.decimal != "," and 2 * len(columns) > self.width:
@@ -138,7 +139,7 @@ def _as_slice(columns: Sequence[int]) -> slice | list[int]:
 
 def _way_out(cell: str) -> str:
     if numerals.is_number(cell.replace(",", "").replace(".", "")):
-        return "If its digits are grouped in thousands, name the decimal mark with --decimal."
+        return "If its digits are grouped in thousands, name the decimal mark: --decimal , or --decimal ."
     return (
         "Correct or empty the cell, leave the column out with --exclude, "
         "or read a label as text with --classes."

@@ -30,6 +30,15 @@ class ColumnBlock(Block):
             values[position] = self._numbers(column)
         return values.T
 
+    def seconds(self, column: int) -> Floats | None:
+        array = self.columns[column]
+        if not (pa.types.is_temporal(array.type) and hasattr(array.type, "unit")) or pa.types.is_date(
+            array.type
+        ):
+            return None
+        ticks = array.view(pa.int64() if array.type.bit_width == 64 else pa.int32())
+        return _floats(ticks) / _TICKS_PER_SECOND[array.type.unit]
+
     def text(self, column: int) -> Texts:
         array = self.columns[column]
         if pa.types.is_floating(array.type):
@@ -46,9 +55,6 @@ class ColumnBlock(Block):
 
     def _numbers(self, column: int) -> Floats:
         array = self.columns[column]
-        if pa.types.is_temporal(array.type) and hasattr(array.type, "unit"):
-            ticks = array.view(pa.int64() if array.type.bit_width == 64 else pa.int32())
-            return _floats(ticks) / _TICKS_PER_SECOND[array.type.unit]
         if _is_number(array.type):
             return _floats(array)
         return self._as_text(column).numbers([0])[:, 0]

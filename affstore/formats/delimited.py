@@ -16,7 +16,7 @@ from affstore.errors import InputError
 from affstore.formats import buffers
 from affstore.formats.cells import Spelling, TextBlock
 from affstore.formats.dialect import Dialect
-from affstore.formats.header import SAMPLE_ROWS, Row, find_header
+from affstore.formats.header import LAST_ROWS, SAMPLE_ROWS, Row, find_header
 from affstore.formats.lines import (
     SPACES,
     chunks,
@@ -42,6 +42,7 @@ def read_delimited(path: Path, dialect: Dialect, expected: frozenset[str]) -> Ta
     separator = _SEPARATOR_NAMES.get(dialect.separator or "", dialect.separator)
     separator = separator or _find_separator(origin, [line for line in sample if line], dialect)
     rows = list(_split_quoted(origin, "\n".join(sample), separator, 1, whole=False))
+    rows = [Row(line, [unquote(cell) if "'" in cell else cell for cell in cells]) for line, cells in rows]
     heading, start = find_header(origin, rows, dialect, expected)
     if heading.named or heading.ignored:
         # A quoted name may hold a line break.
@@ -64,7 +65,7 @@ def _sample(handle: TextIO) -> list[str]:
     filled = size = 0
     for _, line in islice(numbered_lines(handle), 10_000):
         lines.append(line)
-        filled += bool(line.strip(",; \t"))
+        filled += line.strip(",; \t")[:1] not in ("", "#")
         size += len(line)
         if filled >= SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and filled >= 8):
             break
@@ -72,13 +73,13 @@ def _sample(handle: TextIO) -> list[str]:
 
 
 def _find_separator(origin: str, lines: list[str], dialect: Dialect) -> str:
-    """Pick the separator that gives most of the last lines the same number of cells."""
-    lines = [re.sub(r'"[^"]*"', "q", line) for line in lines[-12:] if line.strip()]
-    for separator in ("\t", ";", "|"):
-        if _splits_evenly([line.split(separator) for line in lines]):
-            # Some tools pad with tabs and spaces together.
-            mixed = separator == "\t" and _is_spaced_numbers(lines[-1].split("\t"))
-            return SPACES if mixed else separator
+    """Pick the separator that splits the last lines evenly, and into the most numbers."""
+    lines = [re.sub(r'"[^"]*"', "q", line) for line in lines[-LAST_ROWS:] if line.strip()]
+    even = [mark for mark in "\t;|," if _splits_evenly([line.split(mark) for line in lines])]
+    best = max(even, key=lambda mark: _count_numbers(lines[-1].split(mark)[:50]), default=",")
+    if best != ",":
+        # Some tools pad with tabs and spaces together.
+        return SPACES if best == "\t" and _is_padded(lines) else best
     if dialect.decimal == ",":
         return SPACES if _is_spaced_numbers(lines[-1:]) else ";"
     by_comma = [[cell.strip() for cell in line.split(",")] for line in lines]
@@ -90,6 +91,14 @@ def _find_separator(origin: str, lines: list[str], dialect: Dialect) -> str:
     by_space = [line.split() for line in lines]
     spaced = _splits_evenly(by_space) and any(map(is_number, by_space[-1]))
     return SPACES if spaced else ","
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(is_number(cell.strip()) for cell in cells)
+
+
+def _is_padded(lines: list[str]) -> bool:
+    return all(_is_spaced_numbers(line.split("\t")) for line in lines[len(lines) // 2 :])
 
 
 def _splits_evenly(rows: list[list[str]]) -> bool:
@@ -179,7 +188,7 @@ class _Body:
             raise self._wrong_width(int(lines[wrong[0]]), int(widths[wrong[0]]))
         if self.dialect.empty_rows == "keep":
             keep = fits
-        self.empty_lines += lines[fits & ~keep][:1000].tolist()
+        self.empty_lines += lines[fits & ~keep].tolist()
         if keep.all():
             return cells, lines
         return buffers.take(cells, np.flatnonzero(np.repeat(keep, widths))), lines[keep]

@@ -1,6 +1,7 @@
 """Finds the header among a table's first rows, for delimited text and spreadsheets alike."""
 
 from collections import Counter
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from affstore.formats.dialect import Dialect
 from affstore.formats.numerals import MISSING_NUMBERS, is_meant_as_number, is_number
 from affstore.formats.table import Heading, no_rows, positional_names
 
-SAMPLE_ROWS = 40
+SAMPLE_ROWS = 60
+# The end of the sample shows the table's shape, however long the notes above it are.
+LAST_ROWS = 12
 
 
 class Row(NamedTuple):
@@ -27,20 +30,28 @@ def find_header(
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise no_rows(origin)
-    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    while len(rows) > 1 and _is_title(rows, width):
-        rows = rows[1:]
-    first, body = rows[0], [row.cells for row in rows[1:] if len(row.cells) == width]
+    titles = 0
+    width = Counter(len(row.cells) for row in reversed(rows[-LAST_ROWS:])).most_common(1)[0][0]
+    while len(rows) > titles + 1 and _is_title(rows[titles:], width):
+        titles += 1
+    first, body = rows[titles], [row.cells for row in rows[titles + 1 :] if len(row.cells) == width]
     where = f"{origin}, {row_word} {first.line}"
+    heading = partial(Heading, origin, row_word=row_word, title_lines=titles)
 
     if dialect.header == "ignore":
-        return Heading(origin, positional_names(width), False, row_word, first.cells), first.line + 1
+        return heading(_unnamed(width, body), named=False, ignored=first.cells), first.line + 1
     if dialect.header == "none" or (
         dialect.header == "auto" and not _is_header(where, first.cells, body, dialect, expected)
     ):
-        return Heading(origin, positional_names(width), False, row_word), first.line
-    names = _fit_names(where, _uncomment(first.cells), body, dialect)
-    return Heading(origin, names, True, row_word), first.line + 1
+        # From the very top, as an empty first row may be a unit with missing values.
+        return heading(_unnamed(width, [first.cells, *body]), named=False), first.line if titles else 1
+    return heading(_fit_names(where, _uncomment(first.cells), body, dialect)), first.line + 1
+
+
+def _unnamed(width: int, body: list[list[str]]) -> list[str]:
+    """A separator at the end of every line makes a last column that is nothing, and gets no name."""
+    names = positional_names(width)
+    return [*names[:-1], ""] if width > 1 and body and not any(row[-1] for row in body) else names
 
 
 def _uncomment(cells: list[str]) -> list[str]:
@@ -59,7 +70,8 @@ def _is_title(rows: list[Row], width: int) -> bool:
     header_follows = _is_header_above_numbers(rows[1:], width)
     if len(cells) == width:
         # pandas writes ",name" for a single column: a header, though a half-empty one.
-        return header_follows and (len(filled) <= max(1, width // 2) or cells[0].startswith("#"))
+        sparse = len(filled) <= max(1, width // 2) or cells[0].startswith("#")
+        return (header_follows and sparse) or (width > 2 and filled == cells[:1])
     return header_follows or len(filled) == 1 < width - 1 or (len(cells) == 1 and " " in cells[0])
 
 
@@ -86,9 +98,12 @@ def _is_header(
     ]
     below = [_below(body, column) for column, _ in words]
     unique = [cell for (_, cell), others in zip(words, below, strict=True) if cell not in others]
-    above_numbers = sum(any(map(is_meant_as_number, others)) for others in below)
+    above_numbers = sum(map(_are_mostly_numbers, below))
 
-    if any(cell.lower() in expected for cell in unique) or above_numbers > len(numbers):
+    looked_for = any(cell.lower() in expected for cell in unique)
+    if above_numbers > len(numbers) or (
+        looked_for and (above_numbers or not numbers or _counts_columns(numbers))
+    ):
         return True
     if _counts_columns(numbers):
         # Columns named 0, 1, 2, ... as pandas does, unless the rows below look just the same.
@@ -96,9 +111,14 @@ def _is_header(
             return True
         if len(numbers) > 2 and body and not _counts_columns(body[0], start=None):
             raise _doubtful(where, cells, dialect)
-    if above_numbers or (unique and not numbers and len(cells) == 1 and body):
+    if looked_for or above_numbers or (unique and not numbers and len(cells) == 1 and body):
         raise _doubtful(where, cells, dialect)
     return len(unique) == len(words) > 0 and not numbers
+
+
+def _are_mostly_numbers(cells: list[str]) -> bool:
+    given = [cell for cell in cells if cell not in MISSING_NUMBERS]
+    return 2 * sum(map(is_meant_as_number, given)) > len(given)
 
 
 def _below(body: list[list[str]], column: int) -> list[str]:

@@ -15,7 +15,7 @@ from affstore.formats import buffers
 from affstore.formats.table import Integers
 
 MAX_LINE = 1 << 23
-CHUNK = 1 << 22
+CHUNK = 1 << 21
 SPACES = " "
 
 

@@ -1,5 +1,6 @@
 """The shape that every format is read into: column names, and rows in blocks of bounded size."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Generator, Sequence
@@ -27,6 +28,7 @@ class Heading:
     # False when the file names no columns, so that they are called column_1, column_2, ...
     named: bool = True
     row_word: str = "line"
+    title_lines: int = 0
     # The names in a header that the user chose to ignore.
     ignored: list[str] = field(default_factory=list)
     # Columns that the format itself declares to be text or classes, whatever they look like.
@@ -34,6 +36,7 @@ class Heading:
 
     def __post_init__(self) -> None:
         check_width(self.origin, len(self.names))
+        self.names = list(map(one_spelling, self.names))
         repeated = [name for name, count in Counter(self.names).items() if name and count > 1]
         if repeated:
             raise InputError(
@@ -66,6 +69,10 @@ class Block(ABC):
     def numbers(self, columns: Sequence[int]) -> Floats:
         """Return shape (rows, columns), with NaN for a missing cell. Other text is an error."""
 
+    def seconds(self, column: int) -> Floats | None:
+        """Return a column that the format itself types as a time, or None for any other."""
+        return None
+
     @abstractmethod
     def text(self, column: int) -> Texts:
         """Return each cell as a string, or None where it is empty."""
@@ -79,6 +86,11 @@ class Table:
     blocks: Generator[Block, None, None]
     # Filled while reading: lines passed over that might have been rows of missing values.
     empty_lines: list[int] = field(default_factory=list)
+
+
+def one_spelling(text: str) -> str:
+    """Make text that looks the same be the same: macOS splits accents off, and Word hardens spaces."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def positional_names(width: int) -> list[str]:

@@ -14,7 +14,7 @@ from affstore.formats.cells import Spelling, TextBlock
 from affstore.formats.dialect import Dialect
 from affstore.formats.header import SAMPLE_ROWS, Row, find_header
 from affstore.formats.lines import join_cells
-from affstore.formats.numerals import spell
+from affstore.formats.numerals import is_number, spell
 from affstore.formats.table import Block, Heading, Table, rows_per_block
 
 
@@ -54,15 +54,17 @@ def _choose_sheet(path: Path, sheets: list[Any], dialect: Dialect) -> Any:
     if dialect.sheet is not None:
         found = [sheet for sheet in sheets if sheet.title == dialect.sheet]
     else:
-        found = [sheet for sheet in sheets if _holds_something(sheet)] or sheets[:1]
+        # A sheet of notes beside the table does not make the choice doubtful.
+        found = [sheet for sheet in sheets if _holds_numbers(sheet)] or sheets
     if len(found) != 1:
         titles = ", ".join(repr(sheet.title) for sheet in sheets)
         raise InputError(f"{path} has the sheets {titles}. Name one with {dialect.flag('sheet')}.")
     return found[0]
 
 
-def _holds_something(sheet: Any) -> bool:
-    return any(value is not None for row in sheet.iter_rows(values_only=True) for value in row)
+def _holds_numbers(sheet: Any) -> bool:
+    rows = islice(sheet.iter_rows(values_only=True), 100)
+    return any(is_number(_spell(value)) for row in rows for value in row)
 
 
 def _spell(value: object) -> str:
@@ -86,7 +88,7 @@ def _blocks(
         if wide := [row.line for row in some if len(row.cells) > width]:
             raise InputError(f"{heading.where(wide[0])} has a cell beyond the table's last column.")
         if dialect.empty_rows != "keep":
-            empty_lines += [row.line for row in some if not row.cells][:1000]
+            empty_lines += [row.line for row in some if not row.cells]
             some = [row for row in some if row.cells]
         if some:
             cells, _ = join_cells([_pad(row, width).cells for row in some])

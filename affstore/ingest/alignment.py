@@ -50,7 +50,7 @@ def align(
         joined = [(stream, windows) for stream in by_row]
     for stream, key in zip(others, keys, strict=True):
         if key != "row":
-            found = _windows(clock, anchor, stream, "time" if seconds else key)
+            found = _windows(clock, by_row[0], stream, "time" if seconds else key, options.align == key)
             _report(name, stream, found, key, notes)
             joined.append((stream, found))
     return Aligned(count, clock, joined)
@@ -104,16 +104,14 @@ def _needs_clock(stream: Stream, key: str) -> InputError:
 
 def _trimmed(name: str, streams: list[Stream], options: ReadingOptions, notes: Notes) -> list[Stream]:
     """Cut streams that are joined by row to the shortest, as far as the user allows."""
-    for stream in streams:
-        _check_empty_lines(stream, alone=len(streams) == 1)
     count = min(map(len, streams))
     excess = max(map(len, streams)) - count
     # Stored units stay as they are.
     if excess > options.trim + options.trim_start or (
         streams[0].role == "stored" and len(streams[0]) > count
     ):
-        lengths = {len(stream): stream.heading.origin for stream in reversed(streams)}
-        found = " but ".join(f"{origin} has {length:,} rows" for length, origin in reversed(lengths.items()))
+        origins = {len(stream): stream.heading.origin for stream in reversed(streams)}
+        found = " but ".join(f"{origins[n]} has {n:,} rows" for n in dict.fromkeys(map(len, streams)))
         raise RowCountError(f"{name}: {found}")
     cut = []
     for stream in streams:
@@ -123,17 +121,6 @@ def _trimmed(name: str, streams: list[Stream], options: ReadingOptions, notes: N
         notes.tell(f"Dropped {{count}} trailing {what} rows for --trim.", name, len(stream) - count - leading)
         cut.append(stream.take(slice(leading, leading + count)))
     return cut
-
-
-def _check_empty_lines(stream: Stream, alone: bool) -> None:
-    """An empty line is harmless where each row has its own clock, or its own labels beside it."""
-    clocked = stream.clock.frame is not None or (stream.clock.time is not None and not stream.clock.counted)
-    if stream.empty_line is not None and not clocked and not (alone and stream.values and stream.features):
-        raise InputError(
-            f"{stream.heading.where(stream.empty_line)} is empty. It may be a unit with missing values or "
-            "nothing at all, and the rows below it shift accordingly. Pass --empty-rows keep or "
-            "--empty-rows skip."
-        )
 
 
 def _shared_clock(streams: list[Stream], notes: Notes) -> Clock:
@@ -169,19 +156,19 @@ def _grid(anchor: Stream, rows: Clock, seconds: float) -> Clock:
     return Clock(time=edges[:-1], end=edges[1:])
 
 
-def _windows(units: Clock, anchor: Stream, stream: Stream, key: str) -> Windows | None:
+def _windows(units: Clock, anchor: Stream, stream: Stream, key: str, forced: bool) -> Windows | None:
     clock = stream.clock
     if key == "frame":
-        return _frame_windows(units, anchor, stream)
+        return _frame_windows(units, anchor, stream, forced)
     if clock.time is None or units.time is None:
         raise _needs_clock(stream, "time")
     if clock.end is not None and stream.role == "labels":
-        if np.nanmax(clock.end, initial=0) > _UNIT_MISTAKE * max(units.time.max(), 1):
+        if not forced and np.nanmax(clock.end, initial=0) > _UNIT_MISTAKE * max(units.time.max(), 1):
             raise _different_clocks(anchor, stream, units)
         return None
-    spans = sorted([np.ptp(units.time), np.ptp(clock.time)])
+    shorter, longer = sorted([np.ptp(units.time), np.ptp(clock.time)])
     windows = by_time(units, clock.time)
-    if not windows.size.any() or 0 < spans[0] < spans[1] / _UNIT_MISTAKE:
+    if not windows.size.any() or (0 < shorter < longer / _UNIT_MISTAKE and not forced):
         raise _different_clocks(anchor, stream, units)
     return windows
 
@@ -195,7 +182,7 @@ def _different_clocks(anchor: Stream, stream: Stream, units: Clock) -> InputErro
     )
 
 
-def _frame_windows(units: Clock, anchor: Stream, stream: Stream) -> Windows:
+def _frame_windows(units: Clock, anchor: Stream, stream: Stream, forced: bool) -> Windows:
     own, other = units.frame, stream.clock.frame
     # A file with a row for each frame counts from wherever its partner does.
     origin = min([1, *(int(frames[0]) for frames in (own, other) if frames is not None)])
@@ -203,17 +190,16 @@ def _frame_windows(units: Clock, anchor: Stream, stream: Stream) -> Windows:
     other = np.arange(len(stream)) + origin if other is None else other
     shifted = {int(own[0]), int(other[0])} == {0, 1} and own[-1] != other[-1]
     windows = by_frame(own, other)
-    if shifted or not windows.size.any():
+    if (shifted and not forced) or not windows.size.any():
         raise InputError(
             f"{anchor.heading.origin} has frames {own[0]} to {own[-1]}, but {stream.heading.origin} has "
-            f"{other[0]} to {other[-1]}, so they may count differently. Pass --align row to pair their "
-            "rows in order."
+            f"{other[0]} to {other[-1]}, so they may count differently. Pass --align row to pair their rows "
+            "in order, or --align frame to trust the numbers."
         )
     return windows
 
 
 def _report(name: str, stream: Stream, windows: Windows | None, key: str, notes: Notes) -> None:
-    _check_empty_lines(stream, alone=False)
     what = stream.role.removesuffix("s")
     if windows is None:
         assert stream.clock.time is not None and stream.clock.end is not None

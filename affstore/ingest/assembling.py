@@ -34,14 +34,12 @@ class Findings:
 
     notes: Notes = field(default_factory=Notes)
     row_counts: list[str] = field(default_factory=list)
-    maps_used: set[str] = field(default_factory=set)
     # The names that --label could have picked.
     offered: dict[str, None] = field(default_factory=dict)
 
     def update(self, other: "Findings") -> None:
         self.notes.update(other.notes)
         self.row_counts += other.row_counts
-        self.maps_used |= other.maps_used
         self.offered |= other.offered
 
 
@@ -114,7 +112,7 @@ class Assembler:
             or self.partitions.get(name)
             or self.partitions.get(subject or "")
         )
-        anchor, seconds = self._anchor(name, streams)
+        anchor, seconds = self._anchor(name, streams, notes)
         aligned = align(name, anchor, streams, seconds, options, notes)
         values = self._values(name, aligned, findings)
         if self.layout.zeros_withheld and split == "test":
@@ -127,13 +125,14 @@ class Assembler:
         }
         return NewSequence(name, subject, split, _timeline(name, aligned, notes), features, values)
 
-    def _anchor(self, name: str, streams: list[Stream]) -> tuple[Stream, float | None]:
+    def _anchor(self, name: str, streams: list[Stream], notes: Notes) -> tuple[Stream, float | None]:
         """Choose the stream whose rows are the units, and the length of a unit if that is fixed."""
         first = {stream.role: stream for stream in reversed(streams)}
         given = self.context.options.units
         if "timings" in first and given is None:
             return first["timings"], None
-        if given is None and (stored := self._stored_units(name, streams)):
+        if stored := self._stored_units(name, streams):
+            notes.tell("{count} sequences were lined up with their stored units.")
             return stored, None
         units = given or self.layout.units
         if units == "labels" and "labels" not in first:
@@ -143,14 +142,12 @@ class Assembler:
         return first.get("features", streams[0]), float(units)
 
     def _stored_units(self, name: str, streams: list[Stream]) -> Stream | None:
-        """Stored units stand as long as any stored features do."""
-        entry = self.stored.dataset.sequences.get(name) if self.stored else None
-        incoming = {key for stream in streams for key in stream.features}
-        if (
-            self.stored is None
-            or entry is None
-            or (incoming and entry.features.keys() <= incoming and entry.features)
-        ):
+        """Stored units stand, unless what they were made from has come again."""
+        if self.stored is None or (entry := self.stored.dataset.sequences.get(name)) is None:
+            return None
+        sets = {key for stream in streams for key in stream.features}
+        dimensions = {key for stream in streams for key in stream.values}
+        if entry.features.keys() <= sets if entry.features else entry.values.keys() <= dimensions:
             return None
         timeline = self.stored.timeline(name)
         heading = Heading(f"the stored sequence {name!r}", [], row_word="unit")
@@ -168,7 +165,7 @@ class Assembler:
                         f"sequence {name!r}. Remove one, or tell raters apart with {{rater}} in the pattern."
                     )
                 for trace in traces:
-                    trace = apply_map(trace, dimension, options.map, findings.maps_used)
+                    trace = apply_map(trace, dimension, options.map, findings.notes.used)
                     raters[dimension].append(self._at_units(dimension, trace, stream, windows, aligned))
         weighted = options.raters == "weighted"
         return {

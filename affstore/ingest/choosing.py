@@ -27,8 +27,9 @@ def choose_layout(root: Path, folders: list[Folder], options: ReadingOptions) ->
             for layout in candidates
             if not options.label_files and all(kind.role == "labels" for kind in layout.files)
         ]
-    for layout in candidates:
-        if any(next(search(root, folders, sign), None) for sign in layout.signs):
+    signs = [(rank, sign, layout) for layout in candidates for rank, sign in enumerate(layout.signs)]
+    for _, sign, layout in sorted(signs, key=lambda entry: entry[0]):
+        if next(search(root, folders, sign), None):
             return layout
     return PATTERNS if options.feature_files or options.label_files else TABLES
 
@@ -73,7 +74,7 @@ def kinds_of_file(layout: Layout, options: ReadingOptions, modality: str | None)
 
 
 def choose_modality(layout: Layout, found: set[str], options: ReadingOptions) -> str | None:
-    """`found` holds the modalities for which the folder has feature files."""
+    """`found` holds the modalities for which the folder has files."""
     if not any(kind.modality for kind in layout.files):
         if options.modality:
             raise OptionError("--modality is for AVEC 2011 and 2012. Choose features with --set.")
@@ -82,7 +83,7 @@ def choose_modality(layout: Layout, found: set[str], options: ReadingOptions) ->
         return options.modality or next(iter(found))
     raise InputError(
         f"The {layout.name} layout holds two datasets: audio by word and video by frame. "
-        f"Feature files were found for {' and '.join(sorted(found)) or 'neither'}. "
+        f"Files were found for {' and '.join(sorted(found)) or 'neither'}. "
         "Choose with --modality audio or --modality video."
     )
 

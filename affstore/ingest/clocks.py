@@ -25,6 +25,8 @@ def time_unit(roles: Roles, role: str, reading: Reading) -> str | None:
 
 
 def read_seconds(block: Block, column: int, unit: str | None) -> Floats:
+    if (typed := block.seconds(column)) is not None:
+        return typed
     if block.are_numeric([column])[0]:
         numbers = block.numbers([column])[:, 0]
         scale = SECONDS_PER_UNIT[unit or "s"]
@@ -69,7 +71,7 @@ def with_rate(clock: Clock, rows: int, reading: Reading) -> Clock:
         return clock
     steps = np.arange(rows) if clock.frame is None else clock.frame - min(1, clock.frame[0])
     faults = {kind: fault for kind, fault in clock.faults.items() if kind != "time"}
-    return replace(clock, time=steps / reading.rate, faults=faults, counted=True)
+    return replace(clock, time=steps / reading.rate, faults=faults)
 
 
 def _order_fault(stream: Stream, kind: str, ticks: Floats) -> str | None:
@@ -79,6 +81,8 @@ def _order_fault(stream: Stream, kind: str, ticks: Floats) -> str | None:
     if (steps := np.diff(ticks)).size and steps.min() <= 0:
         row = int((steps <= 0).argmax())
         trouble = "stands still" if steps[row] == 0 else "runs backwards"
+        if steps[row] < 0 and ticks[row + 1] <= ticks[0]:
+            trouble += " (if another recording starts there, tell them apart with --sequence-column)"
         return f"{stream.where(row + 1)}: the {what} {trouble}"
     if kind == "frame" and (odd := (ticks % 1 != 0) | (np.abs(ticks) > 2**53)).any():
         return f"{stream.where(odd.argmax())}: the frame number is not a whole number"

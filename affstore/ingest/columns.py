@@ -24,8 +24,12 @@ class Columns:
         self.names = list(heading.names)
         if not self.named:
             self.names[: len(reading.names)] = reading.names[: len(self.names)]
-        self._places = {name: column for column, name in enumerate(self.names)}
-        self.plain = [plain(name) for name in self.names]
+        # A name that carries its set's is a feature's, whatever else it may look like.
+        mark = reading.set_separator
+        self.plain = ["" if mark and mark in name else plain(name) for name in self.names]
+        self._places = _first_places(self.names)
+        self._lower_places = _first_places(list(map(str.lower, self.names)))
+        self._plain_places = _first_places(self.plain)
 
     def exactly(self, text: str) -> list[int]:
         """Find a column by its name, in any case, or by its position from 1."""
@@ -33,8 +37,8 @@ class Columns:
             return [self._places[text]]
         if text.isdecimal():
             return [int(text) - 1] if 1 <= int(text) <= len(self.names) else []
-        if found := [c for c, name in enumerate(self.names) if name.lower() == text.lower()]:
-            return found[:1]
+        if text.lower() in self._lower_places:
+            return [self._lower_places[text.lower()]]
         return [len(self.names) - 1] if text == "last" else []
 
     def matching(self, text: str) -> list[int]:
@@ -57,8 +61,12 @@ class Columns:
 
     def called(self, names: Iterable[str], taken: set[int]) -> int | None:
         """Find the first free column that has one of the usual names for something."""
-        free = {name: c for c, name in reversed(list(enumerate(self.plain))) if c not in taken}
-        return next((free[name] for name in names if name in free), None)
+        places = (self._plain_places.get(name) for name in names)
+        return next((column for column in places if column is not None and column not in taken), None)
+
+
+def _first_places(names: list[str]) -> dict[str, int]:
+    return dict(zip(reversed(names), reversed(range(len(names))), strict=True))
 
 
 @dataclass
@@ -74,6 +82,8 @@ class Roles:
     # By feature set, then by name.
     features: dict[str, dict[str, int]] = field(default_factory=dict)
     excluded: set[int] = field(default_factory=set)
+    # Nameless and, so far, empty: what a separator at the end of each line leaves.
+    blank: list[int] = field(default_factory=list)
 
     @property
     def taken(self) -> set[int]:
@@ -85,11 +95,12 @@ def find_roles(block: Block, part: Part) -> Roles:
     """Find everything but the features, and a label file's labels that nobody has named."""
     reading = part.reading
     columns = Columns(block, reading)
-    roles = Roles(columns, excluded={c for text in reading.exclude for c in columns.matching(text)})
+    # A glob only leaves features out. Naming a column outright also stops it being a clock or a name.
+    roles = Roles(columns, excluded={c for text in reading.exclude for c in columns.exactly(text)})
     if "dimension" not in part.names or part.role == "features":
         roles.labels = _named_labels(columns, reading.labels)
     _find_names(roles, part)
-    _find_clocks(roles, reading)
+    _find_clocks(roles, part)
     if part.role == "features":
         _find_faces(roles)
     return roles
@@ -133,10 +144,13 @@ def _find_names(roles: Roles, part: Part) -> None:
         roles.sequence = [column]
 
 
-def _find_clocks(roles: Roles, reading: Reading) -> None:
-    flag, columns = reading.dialect.flag, roles.columns
+def _find_clocks(roles: Roles, part: Part) -> None:
+    reading, columns = part.reading, roles.columns
+    flag = reading.dialect.flag
     _assign(roles, "frame", reading.frame_column, vocabulary.FRAME, flag("frame-column"))
     start, end = (columns.called(names, roles.taken) for names in (vocabulary.START, vocabulary.END))
+    if start is None and part.role != "features":  # among features, these two are measurements
+        start, end = (columns.called([name], roles.taken) for name in ("onset", "offset"))
     if start is not None and end is not None and not reading.time_column:
         roles.single |= {"time": start, "end": end}
     else:

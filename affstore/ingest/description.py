@@ -62,7 +62,7 @@ class Files:
 class Layout:
     name: str
     files: tuple[Files, ...]
-    # Any one of these patterns tells that a folder has this layout.
+    # Any one of these patterns tells that a folder has this layout. The surest comes first.
     signs: tuple[str, ...] = ()
     # The sequence's name, made of the patterns' names.
     sequence: str = "{sequence}"

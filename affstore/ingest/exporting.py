@@ -65,8 +65,7 @@ class _Columns:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         sets, dimensions = dataset.feature_sets, dataset.dimensions
-        reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, *vocabulary.START, *vocabulary.END}
-        reserved |= {vocabulary.plain(name) for name in dimensions}
+        reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, "power", *map(vocabulary.plain, dimensions)}
         names = [name for columns in sets.values() for name in columns]
         self.separator = None
         if len(sets) > 1 or any(vocabulary.plain(name) in reserved for name in names):

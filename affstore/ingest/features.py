@@ -1,6 +1,7 @@
 """Chooses a file's feature columns. A clock, a name or a label must never be among them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,13 +19,18 @@ def find_features(
     block: Block,
     roles: Roles,
     part: Part,
-    wanted: Mapping[str, Sequence[str]],
+    insisted_names: Collection[str],
     dimensions: Iterable[str],
     notes: Notes,
 ) -> None:
     """Choose the feature columns: all the numbers that are nothing else, unless the user says."""
     columns, reading, taken = roles.columns, part.reading, roles.taken
+    for text in reading.exclude:
+        taken.update(found := columns.matching(text))
+        notes.used.update([text] if found else [])
     free = [column for column in range(len(columns.names)) if column not in taken]
+    roles.blank = [column for column in free if not columns.names[column] and not any(block.text(column))]
+    free = [column for column in free if column not in roles.blank]
     if reading.set_separator:
         for column in free:
             name, separator, feature = columns.names[column].partition(reading.set_separator)
@@ -36,11 +42,12 @@ def find_features(
     if reading.columns:
         chosen = {c for text in reading.columns for c in _require_matches(columns, text)}
         free = sorted((chosen & set(free)) | (insisted & set(roles.single.values())))
-    if expected := set(wanted.get(part.set, ())):
-        insisted |= {column for column in free if columns.names[column] in expected}
+    insisted |= {column for column in free if columns.names[column] in insisted_names}
     reasons = _reasons_to_leave_out(block, columns, [c for c in free if c not in insisted], dimensions)
+    tracking = [roles.single[role] for role in ("face", "confidence", "success") if role in roles.single]
+    reasons["describe the tracking"] = [column for column in tracking if column not in insisted]
     for reason, left in reasons.items():
-        if left and reason:
+        if left:
             say = notes.warn if "text" in reason else notes.tell
             names = listing(columns.names[c] or f"column {c + 1}" for c in left)
             say(f"Not features, as they {reason}: {names}.")
@@ -48,8 +55,19 @@ def find_features(
     features = [column for column in free if column not in left_out]
     if features and features[0] not in insisted and not reading.columns:
         _check_for_unnamed_clock(block, columns, features, notes)
+    _point_out_namesakes([columns.names[c] for c in features if c not in insisted], roles.labels, notes)
     if features:
         roles.features[part.set] = {columns.names[c] or f"column_{c + 1}": c for c in features}
+
+
+def _point_out_namesakes(features: list[str], dimensions: Iterable[str], notes: Notes) -> None:
+    for dimension in dimensions:
+        word = re.compile(rf"(?<![a-z]){re.escape(dimension)}(?![a-z])", re.IGNORECASE)
+        if len(dimension) > 2 and (alike := list(filter(word.search, features))):
+            notes.warn(
+                f"The features {listing(alike)} are named after the label {dimension!r}. "
+                "If they were derived from it, leave them out with --exclude."
+            )
 
 
 def _require_matches(columns: Columns, text: str) -> list[int]:
@@ -69,11 +87,9 @@ def _reasons_to_leave_out(
     bookkeeping = {c for c in free if columns.plain[c] in vocabulary.BOOKKEEPING}
     bookkeeping |= _row_names(block, columns) & set(free)
     rest = [c for c in free if c not in bookkeeping and columns.plain[c] not in labels]
-    blank = {c for c in rest if not columns.names[c] and not any(block.text(c))}
     numeric = block.are_numeric(rest)
     declared = block.heading.declared_text
     return {
-        "": sorted(blank),
         "name, count or time the rows": sorted(bookkeeping),
         "are named like labels (--label or --columns takes one by name)": [
             c for c in free if c not in bookkeeping and columns.plain[c] in labels
@@ -113,6 +129,30 @@ def _rises_evenly(block: Block, column: int) -> bool:
     with np.errstate(invalid="ignore"):
         steps = np.diff(block.numbers([column])[:, 0])
         return bool(steps.min() > 0 and steps.max() <= 1.1 * steps.min())
+
+
+def features_for_model(roles: Roles, part: Part, wanted: Mapping[str, Sequence[str]]) -> None:
+    """A file need not say which of a model's feature sets it holds, so go by its columns."""
+    columns = roles.columns
+    found = roles.features.pop(part.set, {})
+    places = {name: column for column, name in enumerate(columns.names) if column not in roles.excluded}
+    shares = {key: len(places.keys() & set(names)) for key, names in wanted.items()}
+    complete = [key for key in wanted if shares[key] == len(wanted[key])]
+    first = part.set if part.set in wanted else max(complete or wanted, key=shares.__getitem__)
+    claimed: set[str] = set()
+    for key in dict.fromkeys([first, *complete]):
+        if claimed.isdisjoint(wanted[key]):
+            claimed.update(wanted[key])
+            roles.features[key] = {name: places[name] for name in wanted[key] if name in places}
+    extra = {name: column for name, column in found.items() if name not in claimed}
+    last = max(roles.features[first].values(), default=0)
+    if not columns.named and first in complete and any(column > last for column in extra.values()):
+        raise InputError(
+            f"{columns.origin} has {len(columns.names)} unnamed columns, and the model's end at column "
+            f"{last + 1}, so they may be other ones. If they are the same, leave out the rest with "
+            f"--exclude {last + 2}-{len(columns.names)}."
+        )
+    roles.features[first] |= extra
 
 
 def in_order(

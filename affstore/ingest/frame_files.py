@@ -23,6 +23,7 @@ from affstore.ingest.values import as_number
 _FILES_AT_ONCE = 256
 _SMALL_FILE = 1 << 16
 _FACS_FIELDS = 4
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def load_frames(part: Part, context: Context, notes: Notes) -> Stream:
@@ -132,7 +133,7 @@ def _read(paths: list[str], part: Part) -> tuple[Floats, Integers]:
 
 def _start_of(path: str) -> bytes:
     # Three system calls; a file object makes twice as many, and there may be 100,000 files.
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = os.open(path, _READ_BYTES)
     try:
         return os.read(descriptor, _SMALL_FILE)
     finally:

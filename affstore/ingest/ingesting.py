@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -133,8 +134,8 @@ def _given_rules(settings: IngestOptions) -> dict[str, str]:
     """Each is `RULE` for every dimension, or `DIMENSION=RULE`."""
     rules: dict[str, str] = {}
     for entry in settings.levels:
-        named = "=" in entry and not entry.startswith("as-is:")
-        dimension, _, rule = entry.partition("=") if named else ("*", "", entry)
+        named = None if entry.startswith("as-is:") else re.fullmatch(r"(.+?)=(as-is:.*|[^=]*)", entry, re.S)
+        dimension, rule = named.groups() if named else ("*", entry)
         if rules.setdefault(dimension, rule) != rule:
             raise OptionError(
                 f"--levels gives both {rules[dimension]!r} and {rule!r}. "
@@ -181,8 +182,12 @@ def _transaction(warehouse: Warehouse, dry_run: bool) -> Iterator[Transaction]:
 
 
 def _stage_all(plan: Plan, assembler: Assembler, settings: IngestOptions, total: _Result) -> None:
-    task = partial(_stage_group, assembler, settings.dry_run)
-    results: Any = run_tasks(task, plan.groups, jobs=settings.jobs, scheduler=settings.scheduler)
+    # One table may hold thousands of sequences, which can then be written side by side.
+    outer, inner = (1, settings.jobs) if len(plan.groups) == 1 else (settings.jobs, 1)
+    # A dry run's scratch folder is not shared with a cluster.
+    scheduler = None if settings.dry_run else settings.scheduler
+    task = partial(_stage_group, assembler, settings.dry_run, inner)
+    results: Any = run_tasks(task, plan.groups, jobs=outer, scheduler=scheduler)
     # Closed on failure too, so that no worker is still writing when the scratch folder goes.
     with closing(results):
         for result in track(results, "Reading", len(plan.groups)):
@@ -191,17 +196,19 @@ def _stage_all(plan: Plan, assembler: Assembler, settings: IngestOptions, total:
             total.staged += result.staged
 
 
-def _stage_group(assembler: Assembler, dry_run: bool, group: Group) -> _Result:
+def _stage_group(assembler: Assembler, dry_run: bool, jobs: int | None, group: Group) -> _Result:
     result, scratch = _Result(), assembler.context.scratch
-    assert scratch is not None
     source = group.parts[0].source
     origin = str(source) if isinstance(source, Path) else "The data"
-    for sequence in assembler.sequences(group, result.findings):
+
+    def write(sequence: NewSequence) -> tuple[NewSequence, Staged]:
+        assert scratch is not None
         staged = stage(scratch, sequence)
-        if dry_run:
-            for draft in staged.drafts.values():
-                draft.path.unlink()
-            staged = replace(staged, drafts={})
+        for draft in staged.drafts.values() if dry_run else ():
+            draft.path.unlink()
+        return sequence, replace(staged, drafts={}) if dry_run else staged
+
+    for sequence, staged in run_tasks(write, assembler.sequences(group, result.findings), jobs=jobs):
         result.staged.append(staged)
         result.facts.append(review.describe(sequence, origin, staged.features, result.findings.notes))
     return result

@@ -1,4 +1,4 @@
-"""The corpora whose folders are understood as they come. The first whose sign is found is used.
+"""The corpora whose folders are understood as they come.
 
 They follow public loader code, and have not been run on licensed copies.
 """
@@ -37,6 +37,9 @@ _TIMINGS = (
 )
 # openSMILE's frameTime counts from the start of each word, so it is no clock.
 _WORDS = Reading(exclude=("frameTime", "frameIndex", *_DIMENSIONS))
+_AUDIO = Files(
+    "features", (f"*{_RECORDING}.arff", f"*{_RECORDING}*.arff"), _WORDS, set="audio", modality="audio"
+)
 
 AVEC_2011 = Layout(
     "avec2011",
@@ -54,21 +57,20 @@ AVEC_2011 = Layout(
             modality="video",
         ),
         *_TIMINGS,
-        _VIDEO,
-        Files(
-            "features",
-            (f"*{_RECORDING}.arff", f"*{_RECORDING}*.arff"),
-            _WORDS,
-            set="audio",
-            modality="audio",
+        # Any ARFF is audio if it says so, or else if it does not say that it is video.
+        replace(
+            _AUDIO,
+            patterns=("*{split:train|devel|test}*audio*{number:digits}.arff", f"audio/**/*{_RECORDING}.arff"),
         ),
+        _VIDEO,
+        _AUDIO,
     ),
     signs=(
         f"{{modality:audio|video}}_labels_{_RECORDING}_*.dat",
         "{split:train|devel|tests}_audio{number:digits}.arff",
     ),
     sequence="{split}{number:0>3}",
-    levels={"*": "as-is"},
+    levels={"*": "as-is:0,1"},
 )
 
 AVEC_2012 = Layout(
@@ -81,7 +83,6 @@ AVEC_2012 = Layout(
             modality="video",
         ),
         *_TIMINGS,
-        _VIDEO,
         Files(
             "features",
             ("{split:train|devel|test}*_words{number:digits}.arff",),
@@ -90,6 +91,7 @@ AVEC_2012 = Layout(
             set="audio",
             modality="audio",
         ),
+        _VIDEO,
     ),
     signs=(
         f"labels_continuous_{_RECORDING}_*.dat",
@@ -207,7 +209,7 @@ MUSE = Layout(
             _MILLISECONDS,
         ),
     ),
-    signs=("feature_segments/*/*.csv", "feature_segments/label_aligned/*/*.csv"),
+    signs=("feature_segments/label_aligned/*/*.csv", "feature_segments/*/*.csv"),
     units="labels",
     partition_file="metadata/partition.csv",
     zeros_withheld=True,
@@ -224,7 +226,7 @@ MUSE_HUMOR = Layout(
         Files("features", ("feature_segments/{set}/{subject}/{sequence}.csv",), _MILLISECONDS),
     ),
     signs=("feature_segments/*/*/*.csv",),
-    levels={"*": "as-is"},
+    levels={"*": "as-is:0,1"},
     units="labels",
     unlabelled_units="2",
     partition_file="metadata/partition.csv",
@@ -252,7 +254,7 @@ AFF_WILD_2 = Layout(
         Files("labels", (f"AU_*/{_CLIP}",), Reading(missing=("-1",), row_per_frame=True)),
     ),
     signs=(f"{{task:VA|EXPR|AU}}_*/{_CLIP}",),
-    levels={"valence": "mean", "arousal": "mean", "*": "as-is"},
+    levels={"valence": "mean", "arousal": "mean", "expression": "as-is", "*": "as-is:0,1"},
 )
 
 LAYOUTS = {

@@ -15,7 +15,7 @@ from affstore.formats.table import Block, Integers, Table, Texts, no_rows
 from affstore.formats.transcript import is_transcript, read_transcript
 from affstore.ingest import clocks, intervals, vocabulary
 from affstore.ingest.columns import Roles, find_label_columns, find_roles
-from affstore.ingest.features import find_features, in_order
+from affstore.ingest.features import features_for_model, find_features, in_order
 from affstore.ingest.notes import Notes
 from affstore.ingest.pairing import Part
 from affstore.ingest.spool import Spool
@@ -49,21 +49,16 @@ def _roles(first: Block, part: Part, context: Context, notes: Notes) -> Roles:
         if not intervals.find_annotation_columns(first, roles, part):
             find_label_columns(first, roles, part)
     else:
-        find_features(first, roles, part, context.wanted if context.predicting else {}, context.rules, notes)
+        of_model = {name for names in context.wanted.values() for name in names} if context.predicting else ()
+        find_features(first, roles, part, of_model, context.rules, notes)
         _match_wanted(roles, part, context, notes)
     return roles
 
 
 def _match_wanted(roles: Roles, part: Part, context: Context, notes: Notes) -> None:
     wanted, origin = context.wanted, roles.columns.origin
-    if context.predicting and part.set not in wanted and not part.reading.set_separator:
-        # A file does not say which of the model's sets it holds, so go by its columns.
-        names = {name: c for c, name in enumerate(roles.columns.names) if c not in roles.taken}
-        held = [key for key in wanted if set(wanted[key]) <= set(names)]
-        closest = max(wanted, key=lambda key: len(names.keys() & set(wanted[key])))
-        found = roles.features.pop(part.set, {})
-        for key in held or [closest]:
-            roles.features[key] = found | {name: names[name] for name in wanted[key] if name in names}
+    if context.predicting and not part.reading.set_separator:
+        features_for_model(roles, part, wanted)
     for key in [key for key in roles.features if key in wanted]:
         roles.features[key] = in_order(origin, roles.features[key], wanted[key], context.predicting, notes)
     if not roles.features and not roles.labels:
@@ -80,6 +75,7 @@ def load(part: Part, context: Context, notes: Notes) -> Iterator[tuple[str | Non
         for block in chain([first], table.blocks):
             gathered.read(block)
     whole, cells = gathered.finish(first)
+    _account_for_lines(table, int(whole.lines[-1]), roles, part, notes)
     for name, rows in _sequences(whole, [cells[column] for column in roles.sequence]):
         rows = _one_face(whole, rows, cells, part, notes)
         stream = whole.take(rows)
@@ -87,11 +83,25 @@ def load(part: Part, context: Context, notes: Notes) -> Iterator[tuple[str | Non
         split = _constant(stream, cells, rows, "split", roles)
         stream.split = vocabulary.standard_split(split, stream.where(0))
         stream.clock = clocks.checked(stream, roles, part.reading)
-        stream.empty_line = next((n for n in table.empty_lines if n < stream.lines[-1]), None)
         if "tier" in cells:
             yield from ((name, tier) for tier in intervals.by_tier(stream, cells["tier"][rows], part))
         else:
             yield name, stream
+
+
+def _account_for_lines(table: Table, last: int, roles: Roles, part: Part, notes: Notes) -> None:
+    """Count the lines passed over. An empty one matters where only its place says what a row is."""
+    empty = [line for line in table.empty_lines if line < last]
+    self_contained = (
+        roles.single or roles.sequence or (roles.features and roles.labels and not part.reading.rate)
+    )
+    if empty and not self_contained and part.reading.dialect.empty_rows is None:
+        raise InputError(
+            f"{table.heading.where(empty[0])} is empty. It may be a unit with missing values or nothing at "
+            "all, and the rows below it shift accordingly. Pass --empty-rows keep or --empty-rows skip."
+        )
+    notes.tell("Passed over {count} empty rows.", _place(part), len(empty))
+    notes.tell("Passed over {count} lines of titles or notes.", _place(part), table.heading.title_lines)
 
 
 class _Gathered:
@@ -113,6 +123,13 @@ class _Gathered:
 
     def read(self, block: Block) -> None:
         self.parts["lines"].append(block.lines)
+        for column in self.roles.blank:
+            if (filled := block.text(column).astype(bool)).any():
+                raise InputError(
+                    f"{block.where(int(filled.argmax()))} has a value in column {column + 1}, which has "
+                    "no name and is empty above. Name the column, or leave it out with --exclude "
+                    f"{column + 1}."
+                )
         for column in self.roles.sequence:
             self.parts[column].append(block.text(column))
         for role, column in self.roles.single.items():

@@ -22,6 +22,8 @@ class _Note:
 class Notes:
     """Workers gather notes and the driver logs them. `{count}` in a text becomes the total."""
 
+    # The entries of --map and --exclude that have matched something.
+    used: set[str] = field(default_factory=set)
     _notes: dict[tuple[int, str], _Note] = field(default_factory=dict)
 
     def tell(self, text: str, place: str = "", count: int = 1) -> None:
@@ -36,6 +38,7 @@ class Notes:
         self._add((logging.INFO, text), _Note(len(known), total=sum(known)))
 
     def update(self, other: "Notes") -> None:
+        self.used |= other.used
         for key, note in other._notes.items():
             self._add(key, note)
 

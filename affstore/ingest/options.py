@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from affstore.errors import OptionError
+from affstore.formats.table import one_spelling
 
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 HEADERS = ("auto", "first", "none", "ignore")
@@ -90,6 +91,8 @@ class ReadingOptions:
                 setattr(self, field.name, _words(value))
             elif field.type == str | None:
                 setattr(self, field.name, _word(value))
+        for name in ("label", "columns", "exclude", "map", "missing", "classes"):
+            setattr(self, name, tuple(map(one_spelling, getattr(self, name))))
         self._check_choices()
         self._check_numbers()
         self._check_text()

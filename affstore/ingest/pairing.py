@@ -2,7 +2,7 @@
 
 import os
 import string
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from affstore.errors import InputError, OptionError, listing
+from affstore.formats.table import one_spelling
 from affstore.ingest.choosing import (
     TABLES,
     apply_options,
@@ -100,7 +101,7 @@ def _table(source: Any, default: str, options: ReadingOptions) -> Group:
         raise OptionError("A table is one feature set, so give --set once.")
     reading = apply_options(Files("features", ()), options, labels_elsewhere=False)
     part = Part(source, "features", reading, set=options.set[0] if options.set else DEFAULT_SET)
-    return Group(None, [part], default)
+    return Group(None, [part], one_spelling(default).strip())
 
 
 def _plan_one(source: Any, default: str, options: ReadingOptions) -> Plan:
@@ -156,7 +157,8 @@ def _plan_patterns(
         reading = apply_options(kind, options, labels_elsewhere)
         for part in parts:
             part.reading = reading
-            part.names = _with_sequence(part.names, layout)
+            spelt = {name: one_spelling(text).strip() for name, text in part.names.items()}
+            part.names = _with_sequence(spelt, layout)
     _name_sets([(kind, parts) for kind, parts in found if kind.role == "features"], options)
     chosen = [part for _, parts in found for part in parts if _is_chosen(part, options)]
     if any(part.role == "features" and part.set in wanted for part in chosen):
@@ -174,10 +176,11 @@ def _plan_patterns(
 
 
 def _modalities(root: Path, folders: list[Folder], layout: Layout, options: ReadingOptions) -> set[str]:
-    if options.modality or options.feature_files or not any(k.modality for k in layout.files):
+    if options.modality or not any(k.modality for k in layout.files):
         return set()
     found = zip(layout.files, _find_parts(root, folders, list(layout.files)), strict=True)
-    return {str(kind.modality) for kind, parts in found if parts and kind.role == "features"}
+    telling = "labels" if options.feature_files else "features"
+    return {str(kind.modality) for kind, parts in found if parts and kind.role == telling}
 
 
 def _find_parts(root: Path, folders: list[Folder], kinds: list[Files]) -> list[list[Part]]:
@@ -250,9 +253,8 @@ def _name_sets(found: list[tuple[Files, list[Part]]], options: ReadingOptions) -
     found = [(kind, parts) for kind, parts in found if parts]
     for kind, parts in found:
         for part in parts:
-            from_path = "set" in part.names
-            template = kind.set if not kind.anchored else "{set}" if from_path else kind.set
-            part.set = template.format_map(part.names) if from_path or "{" not in template else DEFAULT_SET
+            template = "{set}" if kind.anchored and "set" in part.names else kind.set
+            part.set = template.format_map(defaultdict(lambda: DEFAULT_SET, part.names))
     sets = list(dict.fromkeys(part.set for _, parts in found for part in parts))
     if not options.set or set(options.set) <= set(sets):
         return
@@ -293,14 +295,14 @@ def _pair(parts: list[Part], notes: Notes) -> list[Group]:
     """Make a group for each sequence with features, and attach the other files to the groups."""
     lead: Role = "features" if any(part.role == "features" for part in parts) else "labels"
     groups: dict[object, Group] = {}
-    for part in parts:
-        if part.role == lead and not part.fallback:
-            identity = _identity(part)
-            # With nothing but wildcards in its pattern, each file is a sequence of its own.
-            alone = not identity and not part.names and sum(p.slot == part.slot for p in parts) > 1
-            key = id(part) if alone else frozenset(identity.items())
-            new = Group("_".join(identity.values()) or None, [], part.source.stem)
-            _add(groups.setdefault(key, new), part)
+    leading = [part for part in parts if part.role == lead and not part.fallback]
+    nameless = Counter(part.slot for part in leading if not part.names)
+    for part in leading:
+        identity = _identity(part)
+        # With nothing but wildcards in its pattern, each file is a sequence of its own.
+        key = id(part) if not part.names and nameless[part.slot] > 1 else frozenset(identity.items())
+        new = Group("_".join(identity.values()) or None, [], one_spelling(part.source.stem))
+        _add(groups.setdefault(key, new), part)
     others = [part for part in parts if part.role != lead or part.fallback]
     _attach(list(groups.values()), sorted(others, key=lambda part: part.fallback), notes)
     return list(groups.values())
@@ -358,9 +360,9 @@ def _add(group: Group, part: Part) -> None:
     # Label files that name their own dimensions are checked against each other once read.
     if rivals and not (part.role == "labels" and "dimension" not in part.names):
         raise InputError(
-            f"{rivals[0].source} and {part.source} both give the {part.slot[1]} {part.role} of "
+            f"{rivals[0].source} and {part.source} both give the {part.role} of "
             f"sequence {group.name or group.default!r}. Remove one, or tell them apart in the "
-            "pattern with {sequence}, {set}, {dimension} or {rater}."
+            "pattern with {sequence}, {set}, {dimension} or {rater}, or with --set."
         )
     group.parts.append(part)
 

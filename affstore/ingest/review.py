@@ -68,6 +68,8 @@ def refuse_faults(sequences: list[Facts], assembler: Assembler, findings: Findin
                 f"--label {label} matches nothing. The files offer: {listing(findings.offered, 30)}. "
                 "To take a column under another name, write --label NAME=COLUMN."
             )
+    for text in set(options.exclude) - findings.notes.used:
+        raise InputError(f"--exclude {text} matches no column of any feature file.")
     if not sequences:
         raise InputError("The files hold no features and no labels.")
     for dimension in set(options.classes) - set(dimensions):
@@ -108,7 +110,7 @@ def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings
             f"Skipped {len(plan.skipped):,} files: {listing((Path(p).name for p in plan.skipped), 4)}."
         )
     for entry in options.map:
-        notes.warn(f"--map {entry} matched no label.", count=entry not in findings.maps_used)
+        notes.warn(f"--map {entry} matched no label.", count=entry not in notes.used)
     dimensions = dict.fromkeys(name for facts in sequences for name in facts.labelled)
     sets = dict.fromkeys(key for facts in sequences for key in facts.features)
     stored = assembler.stored.dataset.sequences if assembler.stored else {}
@@ -128,10 +130,23 @@ def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings
         notes.tell("No subjects are known. Cross-validation needs them: see --sequence-table.")
     if not sets and not stored:
         notes.warn("No features were found, so the dataset holds only labels.")
+    _point_out_copies(sequences, notes)
     for dimension in dimensions:
         _point_out_rare_classes(dimension, sequences, assembler.context.rule(dimension), notes)
     for key in sets:
         _point_out_missing(key, [facts for facts in sequences if key in facts.features], notes)
+
+
+def _point_out_copies(sequences: list[Facts], notes: Notes) -> None:
+    """A recording under two names can end up on both sides of a split."""
+    first: dict[tuple[str, ...], Facts] = {}
+    for facts in sequences:
+        parts = facts.features.values()
+        if any(part.empty_units < facts.units for part in parts):
+            original = first.setdefault(tuple(sorted(part.content for part in parts)), facts)
+            where = ", which is in another split" if original.split != facts.split else ""
+            text = f"{{count}} sequences have the very same features as another{where}."
+            notes.warn(text, f"{facts.name} = {original.name}", original is not facts)
 
 
 def _point_out_rare_classes(dimension: str, sequences: list[Facts], rule: str | None, notes: Notes) -> None:

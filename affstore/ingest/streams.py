@@ -44,8 +44,6 @@ class Clock:
     faults: Mapping[str, str] = field(default_factory=dict)
     # Row n is the n-th frame, whether the other files count from 0 or from 1.
     row_per_frame: bool = False
-    # The times come from counting rows at a given rate.
-    counted: bool = False
 
     def __getitem__(self, rows: slice | Integers) -> "Clock":
         parts = {name: getattr(self, name) for name in ("frame", "time", "end")}
@@ -66,8 +64,6 @@ class Stream:
     subject: str | None = None
     split: str | None = None
     rater: str | None = None
-    # The first empty line among the rows, which may have stood for a unit.
-    empty_line: int | None = None
 
     def __len__(self) -> int:
         return len(self.lines)

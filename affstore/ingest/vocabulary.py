@@ -4,6 +4,7 @@ Names are compared by `plain`, so `frameTime`, `Frame Time` and `frame_time` are
 """
 
 import re
+from functools import lru_cache
 
 from affstore.errors import InputError
 
@@ -19,14 +20,15 @@ def _timed(*names: str) -> dict[str, str | None]:
 
 
 TIME = _timed("time", "timestamp", "frametime") | {"seconds": "s"}
-START = _timed("start", "starttime", "begin", "begintime", "timestampstart", "onset")
-END = _timed("end", "endtime", "stop", "stoptime", "timestampend", "offset")
+START = _timed("start", "starttime", "begin", "begintime", "timestampstart")
+END = _timed("end", "endtime", "stop", "stoptime", "timestampend")
 
 BOOKKEEPING = frozenset(
     [
         *FRAME,
         *TIME,
-        *(name for name in (*START, *END) if name not in ("onset", "offset")),
+        *START,
+        *END,
         *("sequence", "subject", "split", "unit", "index", "idx", "row", "id", "unnamed0", "indexlevel0"),
         *("name", "instancename", "file", "filename", "input", "date", "datetime", "approxtime"),
         *("subjectid", "participant", "participantid", "speaker", "speakerid", "patient", "patientid"),
@@ -48,6 +50,7 @@ _SPLITS = {
 }
 
 
+@lru_cache(maxsize=1 << 15)  # every file of a corpus repeats the same thousands of names
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).lower()
 

@@ -12,6 +12,8 @@ from affstore.ingest.streams import Clock
 
 # Rates this close are one rate, seen through rounded or jittery times.
 _SAME_RATE = 1.1
+# A step this much longer than usual has lost a row.
+_GAP = 1.5
 
 
 class Windows(NamedTuple):
@@ -44,8 +46,9 @@ def by_time(units: Clock, times: Floats) -> Windows:
     """Average a faster stream into the unit, hold a slower one, and pair up one of the same rate."""
     start, end = units.time, units.end
     assert start is not None
-    step, unit_step = typical_step(times), typical_step(start)
+    step = typical_step(times)
     if end is None:
+        unit_step = typical_step(start)
         step, unit_step = step or unit_step, unit_step or step
         if step > unit_step * _SAME_RATE:
             return _held(start, times, step)
@@ -59,13 +62,15 @@ def by_time(units: Clock, times: Floats) -> Windows:
 
 
 def typical_step(times: Floats) -> float:
-    return float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+    """The mean step outside gaps. The median alone is off where times are rounded, as 0.03, 0.07, 0.1."""
+    steps = np.diff(times)
+    return float(steps[steps <= np.median(steps) * _GAP].mean()) if len(steps) else 0.0
 
 
 def _ends(times: Floats, step: float) -> Floats:
     """A row lasts until the next, unless a gap follows it."""
     following = np.append(times[1:], np.inf)
-    return np.where(following - times <= step * _SAME_RATE, following, times + step)
+    return np.where(following - times < step * _GAP, following, times + step)
 
 
 def _held(start: Floats, times: Floats, step: float) -> Windows:

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from affstore import InputError
+
+RATINGS = np.array([[0.1, 0.2, 0.9], [0.4, 0.5, 0.3], [0.9, 0.7, 0.1], [0.2, 0.1, 0.8]])
+FEATURES = ["x", 4, 1, 3, 2]
+
+
+def test_raters_are_fused_by_their_mean_and_their_agreement_is_reported(paired, notes):
+    found = paired(FEATURES, [("r1", "r2", "r3"), *RATINGS], label="joy=r*")
+    assert found.values["joy"] == pytest.approx(RATINGS.mean(axis=1))
+    agreement = np.corrcoef(RATINGS.T)[np.triu_indices(3, 1)].mean()
+    assert f"within a sequence, is {agreement:.2f}" in notes.text
+
+
+def test_a_rater_who_disagrees_has_no_weight(store, raw, stored):
+    files = {f"s_joy_{rater}.txt": trace for rater, trace in enumerate(RATINGS.T)} | {"s.csv": FEATURES}
+    patterns = {"feature_files": "{sequence}.csv", "label_files": "{sequence}_{dimension}_{rater}.txt"}
+    store.ingest(raw(files), "d", **patterns, raters="weighted")
+    weights = np.corrcoef(RATINGS.T, RATINGS.mean(axis=1))[3, :3]
+    assert weights[2] < 0 < weights[1]
+    assert stored().values["joy"] == pytest.approx(np.average(RATINGS[:, :2], axis=1, weights=weights[:2]))
+
+
+def test_raters_of_classes_vote(paired, notes):
+    found = paired(FEATURES, "a,b,c\nx,x,y\ny,x,y\n,y,\nx,x,x\n", label="kind=*")
+    assert found.values == {"kind": ["x", "y", "y", "x"]}
+    assert "agree on a share of 0.56" in notes.text
+
+
+def test_a_label_file_is_not_renamed_or_fused_by_guesswork(paired):
+    with pytest.raises(InputError, match="--label arousal matches nothing"):
+        paired(FEATURES, ["valence", 1, 0, 1, 0], label="arousal")
+    with pytest.raises(InputError, match=r"--label y=2.*--label-time-column"):
+        paired(FEATURES, [(row / 2, 1) for row in range(4)], label="y")
+    found = paired(FEATURES, [(row / 2, 1) for row in range(4)], label="y", label_time_column=1)
+    assert (found.time, found.values) == ([0, 0.5, 1, 1.5], {"y": [1] * 4})
+
+
+def test_a_first_class_that_may_be_a_header(paired):
+    labels = ["Start", "Rest", "Hold", "Rest"]
+    with pytest.raises(InputError, match=r"line 1 .* could be a header or data.*--label-header none"):
+        paired(FEATURES, labels, label="phase")
+    assert paired(FEATURES, labels, label="phase", label_header="none").values == {"phase": labels}
+
+
+def test_markers_become_unlabelled_before_anything_is_averaged(paired):
+    found = paired(
+        ["x", 4, 1], ["y", -5, 0.5, "skip", "-5.0"], missing=[-5, "skip"], feature_rate=1, label_rate=2
+    )
+    assert found.values == {"y": [0.5, None]}
+
+
+def test_map_respells_merges_and_unlabels(paired, notes):
+    labels = "phase,code\nRest,1\nrest,2\nHold,3\nOther,1\n"
+    found = paired(FEATURES, labels, map=["rest=Rest", "Other=", "code:3=2", "Wave=Hold"])
+    assert found.values == {"phase": ["Rest", "Rest", "Hold", None], "code": [1, 2, 2, 1]}
+    assert "--map Wave=Hold matched no label" in notes.text
+
+
+def test_map_can_name_numbers(paired):
+    assert paired(FEATURES, ["y", 0, 1, 1, 0], map={0: "calm", 1: "tense"}).values["y"][:2] == [
+        "calm",
+        "tense",
+    ]
+
+
+def test_classes_that_look_like_numbers(paired):
+    labels = ["y", "01", "1", "1a", "1"]
+    with pytest.raises(InputError, match=r"line 4: '1a'.*--classes"):
+        paired(FEATURES, labels)
+    assert paired(FEATURES, labels, classes="y").values == {"y": labels[1:]}
+
+
+def test_level_rules_for_all_dimensions_and_for_one(paired):
+    found = paired(FEATURES, "a,b\n0,0\n1,1\n3,3\n8,8\n", levels=["mean", "b=0,2"])
+    assert found.levels == {"a": [0, 0, 0, 1], "b": [0, 1, 2, 2]}
+
+
+def test_rare_classes_and_flat_traces_are_pointed_out(paired, notes):
+    paired(["x", *[1] * 300], [("phase", "y"), ("Rset", 0.5), *[("Rest", 0.5)] * 299])
+    assert "very rare classes, among 300 labels: 'Rset' (1)" in notes.text
+    assert "'y' is flat" in notes.text
