@@ -30,7 +30,6 @@ _which_files = together(
     _one("--sequence-table", "FILE", "A table of sequence, subject and split."),
     _one("--sequence", "NAME", "Names the one sequence of a file."),
     _one("--subject", "NAME", "The subject of every sequence."),
-    _one("--split", "train|devel|test", "The split of every sequence."),
 )
 _which_columns = together(
     _many("--label", "COLUMN", "A label column, a name for a label file's only one, or NAME=COLUMN."),
@@ -90,6 +89,7 @@ reading_options = together(_which_files, _which_columns, _how_written, _how_alig
 @click.argument("path")
 @click.option("--dataset", required=True, metavar="NAME", help="The dataset to create or add to.")
 @_many("--levels", "RULE", "as-is, mean, sequence-mean or cut points; DIMENSION=RULE for one dimension.")
+@_one("--split", "train|devel|test", "The split of every sequence.")
 @click.option("--replace", is_flag=True, help="Overwrite sequences that are stored with other content.")
 @click.option("--dry-run", is_flag=True, help="Read everything and show how it pairs up, but store nothing.")
 @reading_options

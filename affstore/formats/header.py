@@ -98,6 +98,8 @@ def _is_header(
     ]
     below = [_below(body, column) for column, _ in words]
     unique = [cell for (_, cell), others in zip(words, below, strict=True) if cell not in others]
+    if len(unique) == len(words) > 1 and not numbers:
+        return True
     above_numbers = sum(map(_are_mostly_numbers, below))
 
     looked_for = any(cell.lower() in expected for cell in unique)

@@ -5,6 +5,8 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
@@ -26,6 +28,7 @@ from affstore.warehouse.snapshots import Snapshot
 
 log = logging.getLogger("affstore")
 _OWN_COLUMNS = ("sequence", "subject", "split", "unit", "frame", "time")
+_UNITS_AT_ONCE = 200_000
 _SEPARATORS = (":", "::", "|", "~~")
 
 
@@ -66,9 +69,11 @@ class _Columns:
         self.dataset = dataset
         sets, dimensions = dataset.feature_sets, dataset.dimensions
         reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, "power", *map(vocabulary.plain, dimensions)}
-        names = [name for columns in sets.values() for name in columns]
+        names = [vocabulary.plain(name) for columns in sets.values() for name in columns]
         self.separator = None
-        if len(sets) > 1 or any(vocabulary.plain(name) in reserved for name in names):
+        if len(sets) > 1 or any(
+            name in reserved or vocabulary.PERHAPS_CLOCK.fullmatch(name) for name in names
+        ):
             self.separator = next(mark for mark in _SEPARATORS if not any(mark in key for key in sets))
         self.features = [
             f"{key}{self.separator}{name}" if self.separator else name for key in sets for name in sets[key]
@@ -98,30 +103,38 @@ def _rule_text(rule: LevelRule) -> str:
 
 
 def _tables(snapshot: Snapshot, columns: _Columns) -> Iterator[pl.DataFrame]:
-    dataset = snapshot.dataset
-    for name, entry in track(dataset.sequences.items(), "Exporting", len(dataset.sequences)):
-        facts = {"sequence": name, "subject": entry.subject, "split": entry.split}
-        units = snapshot.timeline(name).table()
-        units = units.select(*(pl.lit(fact, pl.String).alias(key) for key, fact in facts.items()), pl.all())
-        values = snapshot.values(name)
-        labels = [
-            _labels(column, values[key], dataset.dimensions[key]) for key, column in columns.labels.items()
-        ]
+    """Short sequences are read together, and the features of a long one in batches."""
+    names = list(snapshot.dataset.sequences)
+    starts = np.cumsum(snapshot.lengths(names)) // _UNITS_AT_ONCE
+    groups = [
+        [name for name, _ in group] for _, group in groupby(zip(names, starts, strict=True), itemgetter(1))
+    ]
+    for group in track(groups, "Exporting", len(groups)):
+        units = _units(snapshot, group)
+        labels = pl.DataFrame(
+            [_labels(snapshot, group, key).alias(name) for key, name in columns.labels.items()]
+        )
         if not columns.features:
             yield units.hstack(labels)
             continue
-        for rows, matrix in snapshot.features([name]).batches():
-            start = int(rows[0])
-            features = pl.from_numpy(matrix, columns.features, orient="row").fill_nan(None)
-            some = [*features.get_columns(), *(column.slice(start, len(rows)) for column in labels)]
-            yield units.slice(start, len(rows)).hstack(some)
+        for rows, matrix in snapshot.features(group).batches():
+            some = slice(int(rows[0]), int(rows[-1]) + 1)
+            features = pl.DataFrame(matrix, columns.features, orient="row", nan_to_null=True)
+            yield units[some].hstack(features).hstack(labels[some])
 
 
-def _labels(name: str, values: np.ndarray, rule: LevelRule) -> pl.Series:
-    if values.dtype.kind == "U":
-        return pl.Series(name, values).replace("", None)
-    numbers = pl.Series(name, values, nan_to_null=True)
-    return numbers.cast(pl.String) if any(isinstance(value, str) for value in rule.classes) else numbers
+def _units(snapshot: Snapshot, names: list[str]) -> pl.DataFrame:
+    entries = [snapshot.dataset.sequences[name] for name in names]
+    owner = np.repeat(np.arange(len(names)), snapshot.lengths(names))
+    subjects = pl.Series([entry.subject for entry in entries], dtype=pl.String)
+    splits = pl.Series([entry.split for entry in entries], dtype=pl.String)
+    units = snapshot.units(names).with_columns(subject=subjects.gather(owner), split=splits.gather(owner))
+    return units.select(_OWN_COLUMNS)
+
+
+def _labels(snapshot: Snapshot, names: list[str], dimension: str) -> pl.Series:
+    text = any(isinstance(value, str) for value in snapshot.dataset.dimensions[dimension].classes)
+    return snapshot.labels(names, dimension, ["value_text" if text else "value"]).to_series()
 
 
 def _write_whole(target: Path, kind: str, tables: Iterator[pl.DataFrame]) -> None:

@@ -6,13 +6,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from affstore.errors import InputError, listing, unknown
-from affstore.formats.cells import TextBlock
-from affstore.formats.table import Block
+from affstore.formats.table import Block, Floats
 from affstore.ingest import vocabulary
 from affstore.ingest.columns import Columns, Roles
 from affstore.ingest.notes import Notes
 from affstore.ingest.pairing import Part
 from affstore.ingest.vocabulary import plain
+
+_FEWEST_ROWS = 8
+# Few enough that a clock has not yet started again for the next sequence.
+_CLOCK_ROWS = 20
 
 
 def find_features(
@@ -86,6 +89,10 @@ def _reasons_to_leave_out(
         labels -= {"valence", "arousal"}  # py-feat's own estimates
     bookkeeping = {c for c in free if columns.plain[c] in vocabulary.BOOKKEEPING}
     bookkeeping |= _row_names(block, columns) & set(free)
+    suspects = (
+        c for c in free if c not in bookkeeping and vocabulary.PERHAPS_CLOCK.fullmatch(columns.plain[c])
+    )
+    bookkeeping |= {column for column in suspects if _steps(block, column)[:_CLOCK_ROWS].min() > 0}
     rest = [c for c in free if c not in bookkeeping and columns.plain[c] not in labels]
     numeric = block.are_numeric(rest)
     declared = block.heading.declared_text
@@ -111,24 +118,29 @@ def _check_for_unnamed_clock(block: Block, columns: Columns, features: list[int]
     first, last = features[0], features[-1]
     if first != 0 or not _rises_evenly(block, first) or _rises_evenly(block, last):
         return
-    if columns.named or not isinstance(block, TextBlock):
+    if columns.named:
         notes.warn(
             f"The feature {columns.names[first]!r} rises in even steps, as a clock does. "
             "If it is one, name it with --time-column or --frame-column."
         )
         return
     raise InputError(
-        f"{columns.origin} has no header, and its first column rises in even steps, as a clock does. "
+        f"{columns.origin} does not name its columns, and the first rises in even steps, as a clock does. "
         "Pass --time-column 1, --frame-column 1 or --exclude 1, or keep it as a feature with --columns '*'."
     )
 
 
 def _rises_evenly(block: Block, column: int) -> bool:
-    if len(block) < 5 or not block.are_numeric([column])[0]:
-        return False
+    steps = _steps(block, column)
+    return bool(steps.min() > 0 and steps.max() <= 1.1 * steps.min())
+
+
+def _steps(block: Block, column: int) -> Floats:
+    """The changes from row to row, or just 0 where there is too little to judge by."""
+    if len(block) < _FEWEST_ROWS or not block.are_numeric([column])[0]:
+        return np.zeros(1)
     with np.errstate(invalid="ignore"):
-        steps = np.diff(block.numbers([column])[:, 0])
-        return bool(steps.min() > 0 and steps.max() <= 1.1 * steps.min())
+        return np.diff(block.numbers([column])[:, 0])
 
 
 def features_for_model(roles: Roles, part: Part, wanted: Mapping[str, Sequence[str]]) -> None:

@@ -62,9 +62,10 @@ def _match_wanted(roles: Roles, part: Part, context: Context, notes: Notes) -> N
     for key in [key for key in roles.features if key in wanted]:
         roles.features[key] = in_order(origin, roles.features[key], wanted[key], context.predicting, notes)
     if not roles.features and not roles.labels:
+        names = roles.columns.names
         raise InputError(
-            f"{origin} has no columns of numbers to be features, among {listing(roles.columns.names, 6)}. "
-            "If its values are separated by an unusual character, name it with --separator."
+            f"{origin} has no columns of numbers to be features, among {listing(names, 6)}. Name its labels "
+            "with --label" + (", or what separates its values with --separator." if len(names) == 1 else ".")
         )
 
 
@@ -218,9 +219,8 @@ def _one_face(whole: Stream, rows: Any, cells: dict[str | int, Any], part: Part,
         return rows
     rows = np.arange(len(whole))[rows]
     ticks = [cells[kind][rows] for kind in ("frame", "time") if kind in cells]
-    same_frame = np.logical_and.reduce(
-        [np.diff(t, prepend=np.nan) == 0 for t in ticks or [np.zeros(len(rows))]]
-    )
+    repeats = [tick[1:] == tick[:-1] for tick in ticks or [np.zeros(len(rows))]]
+    same_frame = np.append(False, np.logical_and.reduce(repeats))
     frames = np.cumsum(~same_frame) - 1
     if "face" in cells:
         faces = cells["face"][rows]

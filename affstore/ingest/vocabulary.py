@@ -42,6 +42,8 @@ LABELS = DIMENSIONS | {
 }
 # What an index is called once R has read it back.
 ROW_NAMES = ("X", "X.1", "...1", "V1")
+# These may be features, such as a reaction time, but not if they only ever rise.
+PERHAPS_CLOCK = re.compile(r"t|n|no|nr|sample|tick|elapsed.*|.*(time|clock|frame|index).{0,7}")
 
 _SPLITS = {
     "train": ("train", "training", "trainset"),

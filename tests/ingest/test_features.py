@@ -130,3 +130,8 @@ def test_a_model_refuses_unnamed_columns_of_another_width(raw):
 def test_a_feature_named_after_a_label_is_pointed_out(one, notes):
     one("joy,joy_z,enjoyment\n1,0.5,2\n", label="joy")
     assert "The features joy_z are named after the label 'joy'" in notes.text
+
+
+def test_a_column_named_somewhat_like_a_clock_is_one_only_if_it_rises(one):
+    rows = "".join(f"{row * 7 % 5},{row * row},{row * 3 % 4}\n" for row in range(9))
+    assert one("x,Unix Time,reaction_time\n" + rows).names == {"features": ["x", "reaction_time"]}
