@@ -1,5 +1,6 @@
 """Finds the header among a table's first rows, for delimited text and spreadsheets alike."""
 
+import re
 from collections import Counter
 from functools import partial
 from itertools import pairwise
@@ -13,6 +14,8 @@ from affstore.formats.table import Heading, no_rows, positional_names
 SAMPLE_ROWS = 60
 # The end of the sample shows the table's shape, however long the notes above it are.
 LAST_ROWS = 12
+_TOO_MANY_FOR_CHANCE = 8
+_DECIMAL = re.compile(r"\d\W\d")
 
 
 class Row(NamedTuple):
@@ -101,21 +104,29 @@ def _is_header(
     if len(unique) == len(words) > 1 and not numbers:
         return True
     above_numbers = sum(map(_are_mostly_numbers, below))
-
     looked_for = any(cell.lower() in expected for cell in unique)
-    if above_numbers > len(numbers) or (
-        looked_for and (above_numbers or not numbers or _counts_columns(numbers))
-    ):
+    if looked_for and (above_numbers or not numbers or _counts_columns(numbers)):
         return True
-    if _counts_columns(numbers):
-        # Columns named 0, 1, 2, ... as pandas does, unless the rows below look just the same.
-        if _counts_rows(cells, body) or any("." in cell for row in body for cell in row):
-            return True
-        if len(numbers) > 2 and body and not _counts_columns(body[0], start=None):
-            raise _doubtful(where, cells, dialect)
-    if looked_for or above_numbers or (unique and not numbers and len(cells) == 1 and body):
+    # A lone word above a column of numbers is its name, unless it looks like a spoilt number.
+    if above_numbers > len(numbers) and not (len(cells) == 1 and _DECIMAL.search(cells[0])):
+        return True
+    numbered = _counts_columns(numbers) and _is_numbered_header(cells, numbers, body)
+    if numbered:
+        return True
+    if numbered is None or looked_for or above_numbers or (unique and len(cells) == 1 and body):
         raise _doubtful(where, cells, dialect)
     return len(unique) == len(words) > 0 and not numbers
+
+
+def _is_numbered_header(cells: list[str], numbers: list[str], body: list[list[str]]) -> bool | None:
+    """Judge a first row of 0, 1, 2, ..., which is how pandas names columns. None means doubt."""
+    if _counts_rows(cells, body):
+        return True
+    if len(numbers) < 3 or not body or _counts_columns(body[0], start=None):
+        return False
+    below = [cell for row in body for cell in row if is_number(cell)]
+    only_decimals = numbers[0] == "0" and not any(cell.lstrip("-").isdigit() for cell in below)
+    return True if only_decimals or len(numbers) >= _TOO_MANY_FOR_CHANCE else None
 
 
 def _are_mostly_numbers(cells: list[str]) -> bool:

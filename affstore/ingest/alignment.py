@@ -106,13 +106,11 @@ def _trimmed(name: str, streams: list[Stream], options: ReadingOptions, notes: N
     """Cut streams that are joined by row to the shortest, as far as the user allows."""
     count = min(map(len, streams))
     excess = max(map(len, streams)) - count
-    # Stored units stay as they are.
-    if excess > options.trim + options.trim_start or (
-        streams[0].role == "stored" and len(streams[0]) > count
-    ):
+    shortens_stored = streams[0].role == "stored" and len(streams[0]) > count
+    if excess > options.trim + options.trim_start or shortens_stored:
         origins = {len(stream): stream.heading.origin for stream in reversed(streams)}
         found = " but ".join(f"{origins[n]} has {n:,} rows" for n in dict.fromkeys(map(len, streams)))
-        raise RowCountError(f"{name}: {found}")
+        raise RowCountError(f"{name}: {found}" + " (stored units are never trimmed)" * shortens_stored)
     cut = []
     for stream in streams:
         leading = min(options.trim_start, len(stream) - count)

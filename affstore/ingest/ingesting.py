@@ -217,10 +217,10 @@ def _stage_group(assembler: Assembler, dry_run: bool, jobs: int | None, group: G
 def _rules_to_fit(
     sequences: list[review.Facts], context: Context, settings: IngestOptions, stored: Dataset | None
 ) -> dict[str, str | None]:
-    dimensions = list(dict.fromkeys(name for facts in sequences for name in facts.labelled))
+    dimensions = review.dimensions_of(sequences)
     given = _given_rules(settings)
-    for name in given.keys() - {"*", *dimensions}:
-        raise OptionError(f"--levels: {unknown('dimension', name, dimensions)}")
+    if lost := sorted(given.keys() - {"*", *dimensions}):
+        raise OptionError(f"--levels: {unknown('dimension', lost[0], dimensions)}")
     # A stored rule outranks a layout's, with no need for a warning.
     settled = {name for entry in stored.sequences.values() for name in entry.values} if stored else set()
     return {

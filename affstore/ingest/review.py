@@ -11,6 +11,7 @@ import polars as pl
 from affstore.errors import InputError, listing
 from affstore.ingest.assembling import Assembler, Findings, looks_like_classes
 from affstore.ingest.notes import Notes
+from affstore.ingest.options import ReadingOptions
 from affstore.ingest.pairing import Plan, matches_label
 from affstore.ingest.values import is_labelled, is_text
 from affstore.warehouse.levels import LevelRule
@@ -46,6 +47,10 @@ def describe(sequence: NewSequence, origin: str, features: dict[str, StagedSet],
     return facts
 
 
+def dimensions_of(sequences: list[Facts]) -> list[str]:
+    return list(dict.fromkeys(name for facts in sequences for name in facts.labelled))
+
+
 def refuse_row_counts(findings: Findings) -> None:
     if findings.row_counts:
         cases = "".join(f"\n  {case}" for case in findings.row_counts)
@@ -53,31 +58,38 @@ def refuse_row_counts(findings: Findings) -> None:
             f"Files that are joined by row differ in length, in {len(findings.row_counts):,} "
             f"sequences:{cases}\nPass --trim N to drop up to N trailing rows, or --trim-start N to drop "
             "leading ones. If they run at different rates, give those with --feature-rate and "
-            "--label-rate. Stored units are never trimmed."
+            "--label-rate. If a first row is a header, pass --header first or --label-header first."
         )
 
 
 def refuse_faults(sequences: list[Facts], assembler: Assembler, findings: Findings) -> None:
     refuse_row_counts(findings)
     _refuse_twins(sequences)
-    options, stored = assembler.context.options, assembler.stored
-    dimensions = list(dict.fromkeys(name for facts in sequences for name in facts.labelled))
-    for label in options.label:
-        if not any(matches_label(name, label) for name in dimensions):
-            raise InputError(
-                f"--label {label} matches nothing. The files offer: {listing(findings.offered, 30)}. "
-                "To take a column under another name, write --label NAME=COLUMN."
-            )
-    for text in set(options.exclude) - findings.notes.used:
-        raise InputError(f"--exclude {text} matches no column of any feature file.")
+    _refuse_unmatched_options(sequences, assembler.context.options, findings)
     if not sequences:
         raise InputError("The files hold no features and no labels.")
-    for dimension in set(options.classes) - set(dimensions):
-        raise InputError(f"--classes {dimension} is not among the dimensions: {listing(dimensions)}.")
-    sets = {key for facts in sequences for key in facts.features}
-    known = stored.dataset.sequences if stored else {}
-    strangers = [facts.name for facts in sequences if facts.name not in known]
-    if strangers and not sets and any(entry.features for entry in known.values()):
+    _refuse_strangers(sequences, assembler)
+
+
+def _refuse_unmatched_options(sequences: list[Facts], options: ReadingOptions, findings: Findings) -> None:
+    """A misspelt --label or --exclude would leave its column among the features."""
+    dimensions = dimensions_of(sequences)
+    if lost := [label for label in options.label if not any(matches_label(d, label) for d in dimensions)]:
+        raise InputError(
+            f"--label {lost[0]} matches nothing. The files offer: {listing(findings.offered, 30)}. "
+            "To take a column under another name, write --label NAME=COLUMN."
+        )
+    if lost := [text for text in options.exclude if text not in findings.notes.used]:
+        raise InputError(f"--exclude {lost[0]} matches no column of any feature file.")
+    if lost := [name for name in options.classes if name not in dimensions]:
+        raise InputError(f"--classes {lost[0]} is not among the dimensions: {listing(dimensions)}.")
+
+
+def _refuse_strangers(sequences: list[Facts], assembler: Assembler) -> None:
+    """Catch names that were meant to match stored sequences, or those of the sequence table."""
+    known = assembler.stored.dataset.sequences if assembler.stored else {}
+    strangers = [facts.name for facts in sequences if facts.name not in known and not facts.features]
+    if strangers and any(entry.features for entry in known.values()):
         raise InputError(
             f"There are labels but no features for {listing(strangers, 5)}, which the dataset does not hold. "
             f"Its sequences are named like {listing(known, 3)}."
@@ -111,7 +123,7 @@ def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings
         )
     for entry in options.map:
         notes.warn(f"--map {entry} matched no label.", count=entry not in notes.used)
-    dimensions = dict.fromkeys(name for facts in sequences for name in facts.labelled)
+    dimensions = dimensions_of(sequences)
     sets = dict.fromkeys(key for facts in sequences for key in facts.features)
     stored = assembler.stored.dataset.sequences if assembler.stored else {}
     for facts in sequences:

@@ -82,7 +82,10 @@ def test_missing_cells(parse):
 @pytest.mark.parametrize(
     ("text", "names", "rows"),
     [
-        ("1,2,3,Phase\n0.5,0.1,0.2,D\n", ["1", "2", "3", "Phase"], 1),
+        ("1,2,3,4,5,6,7,8,Phase\n0.5,0,0,0,0,0,0,0,D\n", [*"12345678", "Phase"], 1),
+        ("0,1,2\n0.5,0.1,0.2\n", ["0", "1", "2"], 1),
+        ("0\n0.5\n0.25\n", ["column_1"], 3),
+        ("0,1\n0.04,0.5\n", ["column_1", "column_2"], 2),
         (",0,1\n0,5,6\n1,7,8\n", ["", "0", "1"], 2),
         ('"a" "b"\n"1" 0.5 2\n"2" 1.5 3\n', ["", "a", "b"], 2),
         ("# a b\n1 2\n3 4\n", ["a", "b"], 2),
@@ -109,6 +112,8 @@ def test_the_header_is_found(parse, text, names, rows):
         ("a\tb\n1,234\t5\n", "line 2.*decimals or thousands", {"decimal": "."}, [[1234, 5]]),
         ("a;b\n1.234;5,5\n", "line 2.*decimals or thousands", {"decimal": ","}, [[1234, 5.5]]),
         ("0,1,2\n5,9,4\n", "could be a header or data", {"header": "none"}, [[0, 1, 2], [5, 9, 4]]),
+        ("1,2,3\n4.5,5.5,6.5\n", "header or data", {"header": "none"}, [[1, 2, 3], [4.5, 5.5, 6.5]]),
+        ("about 1.5\n2\n3\n", "header or data", {"header": "first"}, [[2], [3]]),
         ("t 0.0 x y\n1 2 3\n4 5 6\n", "4 names.*3 values", {"header": "ignore"}, [[1, 2, 3], [4, 5, 6]]),
         ("a,a\n1,2\n", "more than one column named 'a'", {"header": "ignore"}, [[1, 2]]),
         ("a,b\n1,2\n".encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}, [[1, 2]]),

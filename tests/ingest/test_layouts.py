@@ -277,3 +277,22 @@ def test_avec2011_takes_any_name_with_a_partition_and_a_number(store, raw, store
         {"audio": [[1, 2, 3]]},
         {"power": [1]},
     )
+
+
+def test_the_documented_patterns_for_disfa_and_emopain(store, raw, stored):
+    files = {
+        "openface/SN001.csv": "frame,x\n1,5\n2,7\n",
+        "ActionUnit_Labels/SN001/SN001_au12.txt": "1,0\n2,0\n3,4\n4,5\n",
+        "validation/C202N.mat": mat(np.arange(156).reshape(2, 78) % 5),
+    }
+    labels = "ActionUnit_Labels/{subject}/{subject}_{dimension}.txt"
+    store.ingest(
+        raw(files), "d", feature_files="openface/{subject}.csv", label_files=labels, label_frame_column=1
+    )
+    assert stored("SN001").values == {"au12": [0, 0]}
+    store.ingest(
+        raw(files), "e", feature_files="{split}/{subject}{trial:1}.mat", columns="1-70", label="protective=73"
+    )
+    found = stored(None, "e")
+    assert (found.subject, found.split, found.values) == ("C202", "devel", {"protective": [2, 0]})
+    assert len(found.names["features"]) == 70
