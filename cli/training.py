@@ -9,7 +9,7 @@ from affstore_cli.data import per_level
 from affstore_cli.printing import print_rows
 from affstore_cli.shared import given, open_store, output_options, together, worker_options
 
-from affstore.models.recipe import CLASSIFIERS, SYSTEMS
+from affstore.models.recipe import CLASSIFIERS, SCALES, SYSTEMS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +42,7 @@ _training_options = together(
     ),
     _option("--set", multiple=True, metavar="NAME", help="Feature set. Repeatable. Default: all."),
     _option("--columns", multiple=True, metavar="GLOB", help="Features. Repeatable. Default: all."),
-    _option("--scale", type=click.Choice(["standard", "subject", "none"]), help="Default: standard."),
+    _option("--scale", type=click.Choice(SCALES), help="Default: standard."),
     _option(
         "--components", metavar="N|FRACTION|none", help="PCA, where there are more features. Default: 100."
     ),

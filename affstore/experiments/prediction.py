@@ -108,7 +108,7 @@ def score(
             both := set(selection.subjects) & set(model.about["subjects"])
         ):
             tags["subjects_on_both_sides"] = (
-                f"The model was fitted on subject(s) {listing(sorted(both), 5)} too."
+                f"The model was fitted on subject(s) {listing(sorted(both, key=str), 5)} too."
             )
         result = Result(
             score_selection(model, selection, dimension), model.fitted.later.trials[0], model.fitted.later

@@ -10,7 +10,6 @@ import polars as pl
 
 from affstore.experiments.selection import Selection, Truth
 from affstore.models import scores
-from affstore.models.hmm import count_table
 from affstore.models.systems import Prediction
 from affstore.warehouse.manifest import digest
 
@@ -36,15 +35,12 @@ class Scored:
         keep: bool,
     ) -> None:
         """Count one fold's predictions for the sequences in the mask, and `keep` them unit by unit if asked."""
-        part, size = self.selection.part(held_out), len(self.level_names)
+        part = self.selection.part(held_out)
         wanted = np.repeat(held_out, self.selection.lengths)
-        levels = self.truth.levels[wanted]
         subjects = {name: place for place, name in enumerate(dict.fromkeys(part.subjects))}
-        offsets = np.repeat([subjects[name] * size for name in part.subjects], part.lengths)
-        counts = count_table(
-            np.where(levels < 0, -1, offsets + levels), prediction.levels, len(subjects) * size, size
-        )
-        for name, confusion in zip(subjects, counts.reshape(-1, size, size), strict=True):
+        groups = np.repeat([subjects[name] for name in part.subjects], part.lengths)
+        counts = scores.confusions(self.truth.levels[wanted], prediction.levels, groups, len(self.level_names))
+        for name, confusion in zip(subjects, counts, strict=True):
             self._by_subject[name] = self._by_subject.get(name, 0) + confusion
         if keep and prediction.probabilities is not None:
             columns = {

@@ -19,6 +19,11 @@ from affstore.models.recipe import Trial
 from affstore.tracking.runs import NewRun
 
 log = logging.getLogger("affstore")
+_OWN_STATISTICS = {
+    "subject": "each subject's own feature means and SDs",
+    "sequence": "each sequence's own feature means and SDs",
+    "running": "each sequence's own feature means and SDs so far",
+}
 CONFIG, SEQUENCES = "options.toml", "sequences.json"
 
 
@@ -105,8 +110,8 @@ def _notes(setup: Experiment) -> dict[str, str]:
         notes["sampled"] = (
             f"Learners that cannot stream take a seeded sample of the training units: {sampled}."
         )
-    if options.own_scale == "subject" and options.system != ("auto",):
-        notes["own_statistics"] = "Held-out subjects were scaled by their own feature means and SDs."
+    if options.own_scale and options.system != ("auto",):
+        notes["own_statistics"] = f"Held-out data was scaled by {_OWN_STATISTICS[options.own_scale]}."
     for note in notes.values():
         log.info("%s", note)
     return notes | setup.plan.warnings | {"folds": str(len(setup.plan.folds))}
@@ -119,9 +124,10 @@ def _explain_auto(run: NewRun, result: Result, final: Fitted) -> None:
     run.tags |= {f"auto_{key}": value for key, value in chosen.items()}
     summary = ", ".join(f"{key} {value}" for key, value in chosen.items() if key != "reason")
     log.info("auto for %s: %s. %s", result.scored.dimension, summary, choice["reason"])
-    if own := sum(one["scale"] == "subject" for one in choices):
-        so_far = " so far in each sequence" if choice["decoder"] == "online" else ""
-        note = f"In {own} of {len(choices)} fold(s), auto scaled held-out subjects by their own feature means and SDs{so_far}."
+    scales = ["running" if one["decoder"] == "online" else one["scale"] for one in choices if one["scale"] != "standard"]
+    if scales:
+        ways = " or ".join(_OWN_STATISTICS[scale] for scale in dict.fromkeys(scales))
+        note = f"In {len(scales)} of {len(choices)} fold(s), auto scaled the held-out data by {ways}."
         run.tags["own_statistics"] = note
         log.info("%s", note)
 

@@ -37,8 +37,9 @@ class Neighbours:
         votes = self._counts(k) * self.chain.weights
         return votes / np.where(self.present, votes.sum(axis=1), np.nan)[:, None]
 
-    def log_ratios(self, k: int) -> np.ndarray:
+    def log_ratios(self) -> np.ndarray:
         """log P(level | unit) / P(level), with two votes of prior so that none is infinite."""
+        k = self.output.shape[1]
         ratios = np.log((self._counts(k) / self.chain.start + 2) / (k + 2))
         return np.where(self.present[:, None], ratios, np.nan)
 
@@ -73,9 +74,9 @@ class Decisions:
         odds = np.exp(self.output - self.output.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
-    def log_ratios(self, k: int) -> np.ndarray:
+    def log_ratios(self) -> np.ndarray:
         """For a learner that was fitted with balanced weights. One unit's say is bounded, as k-NN's is."""
-        return np.log(self.shares(k) + 0.01)
+        return np.log(self.shares(0) + 0.01)
 
     def fit_emissions(self, k: int, levels: np.ndarray, seed: int) -> Emissions:
         return Mixtures.fit(self.output, levels, seed)

@@ -30,6 +30,9 @@ class Evidence(NamedTuple):
             else cls.of(np.sum([part.table[part.symbols] for part in parts], axis=0))
         )
 
+    def times(self, weight: float) -> "Evidence":
+        return Evidence(self.table * weight, self.symbols)
+
     def likelihoods(self) -> np.ndarray:
         return np.exp(self.table - self.table.max(axis=1, keepdims=True))[self.symbols]
 

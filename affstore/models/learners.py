@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
+
+from affstore.models.trees import Trees
 
 _UNSEEN = -20.0  # the decision value of a level that the learner never saw
 
@@ -62,6 +65,8 @@ def fit_learner(
     weights = compute_sample_weight("balanced", levels) if balance else None
     if classifier == "logistic":
         return Learner(_logistic(vectors, levels, weights, len(seen)), seen, n_levels)
+    if classifier == "boosting":
+        return Learner(_boosting(vectors, levels, weights, seed), seen, n_levels)
     estimator = _estimator(classifier, seed)
     if weights is None:
         estimator.fit(vectors, levels)
@@ -90,6 +95,18 @@ def _logistic(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | Non
     return Linear(coefficients, model.intercept_ - coefficients @ centre)
 
 
+def _boosting(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, seed: int) -> Trees:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    # Early stopping would validate on units next in time to those it was fitted on.
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.2, max_iter=50, max_bins=63, l2_regularization=1, early_stopping=False, random_state=seed
+    )
+    # On samples this small, OpenMP's threads mostly wait for one another, and badly so on a busy machine.
+    with threadpool_limits(1, "openmp"):
+        return Trees.of(model.fit(vectors, levels, sample_weight=weights))
+
+
 def _estimator(classifier: Any, seed: int) -> Any:
     from sklearn.base import clone
 
@@ -97,11 +114,6 @@ def _estimator(classifier: Any, seed: int) -> Any:
         from sklearn.svm import SVC
 
         return SVC()
-    if classifier == "boosting":
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
-        # Early stopping would validate on units next in time to those it was fitted on.
-        return HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
     estimator = clone(classifier)
     unseeded = [
         key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None

@@ -32,7 +32,7 @@ class Pool:
         self._stand_ins = _stand_ins(vectors, k)
         self._rows = np.flatnonzero(self._stand_ins == np.arange(len(vectors))).astype(np.int32)
         self._vectors = np.require(
-            vectors if len(self._rows) == len(vectors) else vectors[self._rows], "f4", "CW"
+            vectors if len(self._rows) == len(vectors) else vectors[self._rows], "f4", ["C", "W"]
         )
         self._screen = Screen.around(self._vectors)
         self._narrowed = False
@@ -42,7 +42,7 @@ class Pool:
 
     def search(self, queries: np.ndarray) -> np.ndarray:
         """The rows of each query's neighbours, nearest first: (queries, k)."""
-        queries = np.require(queries, np.float32, "CW")
+        queries = np.require(queries, np.float32, ["C", "W"])
         self._narrow(queries)
         return self._rows[self._search(queries).rows]
 

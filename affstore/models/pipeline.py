@@ -69,7 +69,7 @@ def predict(
     """Predict every unit of the sequences in the mask, for each dimension and trial."""
     wanted, bounds = units.per_unit(sequences), bounds_of(units.lengths[sequences])
     classified: dict[int, Outputs] = {}
-    predictions = {}
+    predictions: dict[tuple[str, Trial], Prediction] = {}
     for one in fitted:
         outputs = []
         for stage, reader in zip(one.first, units.readers(one.own_scale), strict=True):

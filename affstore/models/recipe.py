@@ -10,6 +10,7 @@ from affstore.options import check_choice, several
 
 PAPER_SYSTEMS = ("one-stage", "a", "b", "c")
 SYSTEMS = (*PAPER_SYSTEMS, "auto")
+SCALES = ("standard", "subject", "sequence", "none")
 CLASSIFIERS = ("knn", "logistic", "svm", "boosting")
 
 
@@ -41,7 +42,7 @@ class Recipe:
         self.components = _components(self.components)
         self.classifier = several(self.classifier) or ("knn",)
         self.decoder = self.decoder or ("posterior" if self.balance else "viterbi")
-        check_choice("scale", self.scale, ("standard", "subject", "none"))
+        check_choice("scale", self.scale, SCALES)
         check_choice("kind of emissions", self.emissions, ("training", "held-out"))
         check_choice("decoder", self.decoder, ("viterbi", "posterior", "online"))
         for classifier in self.classifier:
@@ -68,9 +69,9 @@ class Recipe:
     @property
     def own_scale(self) -> str | None:
         """The scaling that comes from the features being classified, not from the training side."""
-        if self.scale != "subject":
+        if self.scale not in ("subject", "sequence"):
             return None
-        return "running" if self.decoder == "online" else "subject"
+        return "running" if self.decoder == "online" else self.scale
 
     def trial(self, system: str) -> Trial:
         return Trial(system, self.k_max if system == "auto" else self.k_min)

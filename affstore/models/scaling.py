@@ -1,4 +1,4 @@
-"""Means and standard deviations, and the two scalings that need no training side."""
+"""Means and standard deviations, and the scalings that need no training side."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -47,11 +47,11 @@ def standardise(
 
 
 @dataclass
-class SubjectScaled:
-    """Features scaled by each subject's own mean and SD."""
+class GroupScaled:
+    """Features scaled by the mean and SD of their own subject, or of their own sequence."""
 
     reader: Reader
-    subjects: np.ndarray  # per unit
+    groups: np.ndarray  # per unit
 
     @property
     def width(self) -> int:
@@ -60,15 +60,15 @@ class SubjectScaled:
     @cached_property
     def _scales(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         moments: dict[int, Moments] = defaultdict(lambda: Moments(self.width))
-        for rows, batch in self.reader.batches(np.ones(len(self.subjects), bool)):
-            for subject, part in _stretches(self.subjects[rows]):
-                moments[subject].merge(Moments.of(batch[part]))
-        return {subject: (own.mean, own.standardiser()) for subject, own in moments.items()}
+        for rows, batch in self.reader.batches(np.ones(len(self.groups), bool)):
+            for group, part in _stretches(self.groups[rows]):
+                moments[group].merge(Moments.of(batch[part]))
+        return {group: (own.mean, own.standardiser()) for group, own in moments.items()}
 
     def batches(self, wanted: np.ndarray) -> Batches:
         scales = self._scales
         for rows, batch in self.reader.batches(wanted):
-            parts = [standardise(batch[part], *scales[key]) for key, part in _stretches(self.subjects[rows])]
+            parts = [standardise(batch[part], *scales[key]) for key, part in _stretches(self.groups[rows])]
             scaled = np.concatenate(parts)
             scaled[np.isnan(batch).all(axis=1)] = np.nan
             yield rows, scaled

@@ -22,6 +22,7 @@ from affstore.models.pipeline import Fitted
 from affstore.models.projection import Projection
 from affstore.models.recipe import Trial
 from affstore.models.systems import LaterStages
+from affstore.models.trees import Trees
 
 MODEL_FORMAT = 1
 _KINDS: dict[str, Any] = {
@@ -37,6 +38,7 @@ _KINDS: dict[str, Any] = {
         Model,
         Projection,
         Table,
+        Trees,
         Trial,
     )
 }

@@ -59,7 +59,7 @@ class LaterStages:
     ) -> dict[Trial, Prediction]:
         seen = sources(outputs, self.chain)
         evidence = self.evidence(seen, self._decoding(bounds))
-        paths = self.chain.decode(list(evidence.values()), bounds) if evidence else []
+        paths = list(self.chain.decode(list(evidence.values()), bounds)) if evidence else []
         predictions = {
             trial: Prediction(path, self.chain.posteriors(evidence[trial], bounds) if probabilities else None)
             for trial, path in zip(evidence, paths, strict=True)
@@ -83,9 +83,7 @@ class LaterStages:
         votes, evidence = self._channel_votes(seen, decode), {}
         for place, trial in enumerate(self.trials):
             if trial.system == "auto":
-                evidence[trial] = Evidence.of(
-                    self.weight * _mean_present([one.log_ratios(trial.k_min) for one in seen])
-                )
+                evidence[trial] = self.pooled([one.output for one in seen]).times(self.weight)
             elif trial.system != "one-stage":
                 observed = (
                     [symbols for symbols, _ in votes[trial]]
@@ -97,6 +95,10 @@ class LaterStages:
                     [one.evidence(found) for one, found in zip(tables, observed, strict=True)]
                 )
         return evidence
+
+    def pooled(self, outputs: Sequence[np.ndarray]) -> Evidence:
+        """The mean of the sources' log evidence."""
+        return Evidence.of(_mean_present([source.log_ratios() for source in sources(outputs, self.chain)]))
 
     def last_emissions(self, place: int) -> Sequence[Emissions]:
         """The emissions of the last HMM of `trials[place]`, per source."""

@@ -10,7 +10,7 @@ from affstore.errors import InputError
 from affstore.models.hmm import bounds_of
 from affstore.models.neighbours import Shortlists
 from affstore.models.readers import Reader
-from affstore.models.scaling import RunningScaled, SubjectScaled
+from affstore.models.scaling import GroupScaled, RunningScaled
 
 
 class Target(NamedTuple):
@@ -44,11 +44,9 @@ class Units:
         if own_scale is None:
             return self.views
         if own_scale not in self._scaled:
-            sequences = np.arange(len(self.lengths))
-            kind, keys = (
-                (SubjectScaled, self.subjects) if own_scale == "subject" else (RunningScaled, sequences)
-            )
-            self._scaled[own_scale] = [kind(view, self.per_unit(keys)) for view in self.views]
+            kind = RunningScaled if own_scale == "running" else GroupScaled
+            groups = self.per_unit(self.subjects if own_scale == "subject" else np.arange(len(self.lengths)))
+            self._scaled[own_scale] = [kind(view, groups) for view in self.views]
         return self._scaled[own_scale]
 
     def inner_folds(self, usable: np.ndarray, most: int = 5) -> np.ndarray:

@@ -73,7 +73,7 @@ class Snapshot:
             files = [self.dataset.sequences[sequence].feature_files.get(name) for sequence in sequences]
             sets.append(
                 _SetFiles(
-                    [file and self.root / file.path for file in files],
+                    [self.root / file.path if file else None for file in files],
                     len(stored),
                     None if list(wanted) == stored else np.array([places[column] for column in wanted]),
                 )
