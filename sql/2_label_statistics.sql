@@ -1,5 +1,6 @@
 -- Label statistics. Each is a macro over a scope ('dataset', 'subject', 'sequence' or 'split'),
 -- whose column `part` names the subject, sequence or split, and a view for the whole dataset.
+-- Floating-point sums are ordered, so that the same data always gives the same last digit.
 
 CREATE MACRO parts(scope) AS TABLE
 SELECT dataset, sequence, CASE scope
@@ -35,7 +36,8 @@ WHERE previous_level IS NOT NULL;
 
 -- -Σ p(i) Σ p(j|i) log2 p(j|i), in bits a unit (Meng & Bianchi-Berthouze 2014, Eq. 1). NULL without pairs.
 CREATE MACRO label_entropy_by(scope) AS TABLE
-SELECT s.dataset, s.dimension, s.part, sum(share * probability * log2(1 / probability)) AS entropy_rate
+SELECT s.dataset, s.dimension, s.part,
+    sum(share * probability * log2(1 / probability) ORDER BY from_level, to_level) AS entropy_rate
 FROM label_shares_by(scope) s
 LEFT JOIN label_transitions_by(scope) t
     ON (s.dataset, s.dimension, s.level) = (t.dataset, t.dimension, t.from_level)
@@ -57,7 +59,7 @@ WHERE level IS NOT NULL;
 
 CREATE MACRO run_lengths_by(scope) AS TABLE
 SELECT dataset, dimension, part, level,
-    count(*) AS runs, avg(length) AS mean_length, stddev_samp(length) AS sd_length
+    count(*) AS runs, avg(length) AS mean_length, stddev_samp(length ORDER BY length) AS sd_length
 FROM label_runs JOIN parts(scope) USING (dataset, sequence)
 GROUP BY ALL;
 

@@ -61,7 +61,10 @@ def _choose(units: Units, train: np.ndarray, target: Target, given: Recipe) -> t
     rated = train & np.logical_or.reduceat(target.levels >= 0, bounds_of(units.lengths)[:-1])
     subjects = len(np.unique(units.subjects[rated]))
     if subjects < _FEWEST_SUBJECTS:
-        return fixed, f"{subjects} training subject(s) are too few to validate on, so this is the fixed recipe."
+        return (
+            fixed,
+            f"{subjects} training subject(s) are too few to validate on, so this is the fixed recipe.",
+        )
     results: dict[Choice, list[np.ndarray]] = {}
     try:
         for choice, counts in _validate(units, rated, target, given):
@@ -75,10 +78,15 @@ def _choose(units: Units, train: np.ndarray, target: Target, given: Recipe) -> t
     basis = f"Validated on {subjects} training subjects, the fixed recipe has UA {scores[fixed]:.3f}"
     if best == fixed:
         return fixed, f"{basis}, and no other beats it by a standard error."
-    return best, f"{basis} and this one {scores[best]:.3f}, a gain beyond its standard error of {errors[best]:.3f}."
+    return (
+        best,
+        f"{basis} and this one {scores[best]:.3f}, a gain beyond its standard error of {errors[best]:.3f}.",
+    )
 
 
-def _validate(units: Units, rated: np.ndarray, target: Target, given: Recipe) -> Iterator[tuple[Choice, np.ndarray]]:
+def _validate(
+    units: Units, rated: np.ndarray, target: Target, given: Recipe
+) -> Iterator[tuple[Choice, np.ndarray]]:
     """Yield each candidate's confusion counts per held-out subject, for each inner fold."""
     folds = units.inner_folds(units.per_unit(rated), _INNER_FOLDS)[bounds_of(units.lengths)[:-1]]
     online = given.decoder == "online"
@@ -91,13 +99,17 @@ def _validate(units: Units, rated: np.ndarray, target: Target, given: Recipe) ->
         wanted, bounds = units.per_unit(held_out), bounds_of(units.lengths[held_out])
         share = _INNER_UNITS / (units.per_unit(train) & (target.levels >= 0)).sum()
         recipe = replace(_recipe(given, _FIXED._replace(scale=scale)), sample=min(given.sample, share))
-        stages = zip(_first_stages(units, train, {"": target}, recipe), units.readers(recipe.own_scale), strict=True)
+        stages = zip(
+            _first_stages(units, train, {"": target}, recipe), units.readers(recipe.own_scale), strict=True
+        )
         views = [stage.classify(reader, wanted, units.scheduler)[""] for stage, reader in stages]
         subjects = np.unique(units.per_unit(units.subjects)[wanted], return_inverse=True)[1]
         base = _later_stages(units, train, target, recipe, 1.0)
         for channels in channel_sets:
             evidence = base.pooled([view[_CLASSIFIERS.index(name)] for view in views for name in channels])
-            for weight, decoder in product((1.0, 0.5, 0.2), ["online"] if online else ["posterior", "viterbi"]):
+            for weight, decoder in product(
+                (1.0, 0.5, 0.2), ["online"] if online else ["posterior", "viterbi"]
+            ):
                 (levels,) = replace(base.chain, decoder=decoder).decode([evidence.times(weight)], bounds)
                 counts = confusions(target.levels[wanted], levels, subjects, target.n_levels)
                 yield Choice(scale, channels, weight, decoder), counts
@@ -105,7 +117,9 @@ def _validate(units: Units, rated: np.ndarray, target: Target, given: Recipe) ->
 
 def _standard_error(counts: np.ndarray, others: np.ndarray) -> float:
     """Of the difference in pooled UA, by leaving out one subject at a time."""
-    gains = unweighted_accuracy(counts.sum(axis=0) - counts) - unweighted_accuracy(others.sum(axis=0) - others)
+    gains = unweighted_accuracy(counts.sum(axis=0) - counts) - unweighted_accuracy(
+        others.sum(axis=0) - others
+    )
     return float(gains.std() * np.sqrt(len(gains) - 1))
 
 
@@ -114,11 +128,17 @@ def _recipe(given: Recipe, choice: Choice) -> Recipe:
     return replace(given, scale=choice.scale, classifier=choice.channels, decoder=decoder, balance=True)
 
 
-def _first_stages(units: Units, train: np.ndarray, targets: Mapping[str, Target], recipe: Recipe) -> list[FirstStage]:
+def _first_stages(
+    units: Units, train: np.ndarray, targets: Mapping[str, Target], recipe: Recipe
+) -> list[FirstStage]:
     sides = training_sides(units, units.per_unit(train), targets, recipe)
-    return [side.fit(min(recipe.k_max, len(side.rows)) if "knn" in recipe.classifier else 0) for side in sides]
+    return [
+        side.fit(min(recipe.k_max, len(side.rows)) if "knn" in recipe.classifier else 0) for side in sides
+    ]
 
 
-def _later_stages(units: Units, train: np.ndarray, target: Target, recipe: Recipe, weight: float) -> LaterStages:
+def _later_stages(
+    units: Units, train: np.ndarray, target: Target, recipe: Recipe, weight: float
+) -> LaterStages:
     chain = count_chain(units, units.per_unit(train), target, recipe)
     return LaterStages(chain, [recipe.trial("auto")], recipe.k_max, weight=weight)

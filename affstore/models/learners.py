@@ -100,7 +100,12 @@ def _boosting(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | Non
 
     # Early stopping would validate on units next in time to those it was fitted on.
     model = HistGradientBoostingClassifier(
-        learning_rate=0.2, max_iter=50, max_bins=63, l2_regularization=1, early_stopping=False, random_state=seed
+        learning_rate=0.2,
+        max_iter=50,
+        max_bins=63,
+        l2_regularization=1,
+        early_stopping=False,
+        random_state=seed,
     )
     # On samples this small, OpenMP's threads mostly wait for one another, and badly so on a busy machine.
     with threadpool_limits(1, "openmp"):

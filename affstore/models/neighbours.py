@@ -1,6 +1,6 @@
 """Exact Euclidean neighbours. Equal distances go to the earlier row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -52,37 +52,28 @@ class Pool:
         self._narrow(vectors)
         left, best = self._screen.left(vectors), Best.empty(count, self.k)
         order = np.arange(count, dtype=np.int32)
-        _scan(
-            _mirror_rounds(count),
-            left,
-            right(left),
-            vectors,
-            vectors,
-            order,
-            self._screen.scale**2,
-            best,
-            True,
+        sides, unit, threads = (left, right(left)), self._screen.scale**2, _threads()
+        _in_rounds(
+            lambda tiles: scan_tiles(tiles, *sides, vectors, vectors, order, unit, best, True),
+            (np.array_split(tiles, threads) for tiles in _mirror_rounds(count)),
         )
         return self._rows[best.rows][np.searchsorted(self._rows, self._stand_ins)]
 
     def _search(self, queries: np.ndarray) -> Best:
         if self._right is None:
             self._right = right(self._screen.left(self._vectors))[self._shuffled]
-        left, best = self._screen.left(queries), Best.empty(len(queries), self.k)
-        threads = _threads() if len(queries) >= _PROBES else 1
-        ends = np.linspace(0, len(queries), threads + 1).astype(int)
+        best, columns, unit = Best.empty(len(queries), self.k), self._right, self._screen.scale**2
+        tiles = np.outer(np.arange(0, len(columns), TILE), [0, 1])
 
         def scan(part: slice) -> None:
-            starts = np.mgrid[0 : len(left[part]) : TILE, 0 : len(self._vectors) : TILE]
-            tiles = np.ascontiguousarray(starts.reshape(2, -1).T)
             own = Best(*(array[part] for array in best))
-            unit = self._screen.scale**2
-            scan_tiles(
-                tiles, left[part], self._right, queries[part], self._vectors, self._shuffled, unit, own, False
-            )
+            sides = self._screen.left(queries[part]), columns
+            scan_tiles(tiles, *sides, queries[part], self._vectors, self._shuffled, unit, own, False)
 
-        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as executor:
-            list(executor.map(scan, map(slice, ends, ends[1:])))
+        if len(queries) == 1:  # a live unit should not wait for threads to start
+            scan(slice(None))
+        else:
+            _in_rounds(scan, [[slice(top, top + TILE) for top in range(0, len(queries), TILE)]])
         return best
 
     def _narrow(self, queries: np.ndarray) -> None:
@@ -149,11 +140,11 @@ def _mirror_rounds(count: int) -> Iterator[np.ndarray]:
                 yield np.column_stack([chosen, chosen + offset]) * TILE
 
 
-def _scan(rounds: Iterable[np.ndarray], *arguments: Any) -> None:
-    threads = _threads()
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as executor:
-        for tiles in rounds:
-            list(executor.map(lambda share: scan_tiles(share, *arguments), np.array_split(tiles, threads)))
+def _in_rounds(work: Callable[[Any], None], rounds: Iterable[Iterable[Any]]) -> None:
+    """Spread each round's shares over the cores, with BLAS kept to one thread in each."""
+    with ThreadPoolExecutor(_threads()) as executor, _blas().limit(limits=1):
+        for shares in rounds:
+            list(executor.map(work, shares))
 
 
 def _threads() -> int:

@@ -12,8 +12,6 @@ from affstore.models.readers import Batches, Reader, with_features
 from affstore.models.scaling import Moments, standardise
 
 _FLOAT32_WIDTH = 1000  # from here the covariance is a float32 product
-_FLOAT32_AXES = 1_000_000  # cells; from here so is the projection
-_BLOCK = 96  # rows; a multiple of every BLAS kernel's height
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,8 @@ class Projection:
             return (np.where(missing, self.mean, batch) if missing.any() else batch).astype(np.float32)
         if self.axes is None:
             return standardise(batch, self.mean, self.factor, np.float32)
-        scaled = standardise(batch, self.mean, self.factor, self.axes.dtype.type)
-        if self.axes.dtype == np.float32:
-            # BLAS sums a ragged edge in another order, and equal rows must give equal vectors in any batch.
-            scaled = np.pad(scaled, ((0, -len(scaled) % _BLOCK), (0, 0)))
-        return (scaled @ self.axes)[: len(batch)].astype(np.float32, copy=False)
+        # Not in float32, where BLAS rounds a row differently in each place, and equal rows would stop being equal.
+        return (standardise(batch, self.mean, self.factor) @ self.axes).astype(np.float32)
 
     def batches(self, reader: Reader, wanted: np.ndarray) -> Batches:
         """The vectors of the wanted units that have features."""
@@ -70,9 +65,7 @@ def fit_projection(
     scatter *= factor
     scatter *= factor[:, None]
     axes = _leading_axes(scatter, components)  # type: ignore[arg-type]
-    return Projection(
-        moments.mean, factor, axes.astype(np.float32 if axes.size >= _FLOAT32_AXES else float, "C")
-    )
+    return Projection(moments.mean, factor, np.ascontiguousarray(axes))
 
 
 def _measure(

@@ -11,7 +11,9 @@ from numba import njit
 class Trees:
     baseline: np.ndarray  # per output
     roots: np.ndarray  # (rounds, outputs)
-    links: np.ndarray  # (nodes, 3): the feature, or -1 at a leaf, and the left and right child within the tree
+    links: (
+        np.ndarray
+    )  # (nodes, 3): the feature, or -1 at a leaf, and the left and right child within the tree
     numbers: np.ndarray  # per node: its threshold, or at a leaf its value
 
     @classmethod
@@ -23,12 +25,16 @@ class Trees:
         return cls(
             boosting._baseline_prediction.ravel(),
             starts.reshape(len(boosting._predictors), -1),
-            np.column_stack([np.where(leaf, -1, nodes["feature_idx"]), nodes["left"], nodes["right"]]).astype(int),
+            np.column_stack([np.where(leaf, -1, nodes["feature_idx"]), nodes["left"], nodes["right"]]).astype(
+                int
+            ),
             np.where(leaf, nodes["value"], nodes["num_threshold"]),
         )
 
     def decision_function(self, vectors: np.ndarray) -> np.ndarray:
-        return self.baseline + _sum_leaves(np.ascontiguousarray(vectors), self.roots, self.links, self.numbers)
+        return self.baseline + _sum_leaves(
+            np.ascontiguousarray(vectors), self.roots, self.links, self.numbers
+        )
 
 
 @njit(cache=True, nogil=True)

@@ -42,7 +42,7 @@ class Queries:
                 "SQL cannot read or write files here, only the store's views. To save rows, use --csv or --json."
             ) from None
         except (duckdb.Error, OSError, pa.ArrowException) as error:
-            if "arrow_scan" in str(error) or not isinstance(error, duckdb.Error):
+            if "reading the stream registered" in str(error) or not isinstance(error, duckdb.Error):
                 raise damaged(error) from None
             raise OptionError(str(error)) from None
 

@@ -46,8 +46,8 @@ def label_statistics(queries: Queries, by: str = "dataset") -> pl.DataFrame:
         pairs = {(found["from_level"], found["to_level"]): found for found in transitions[key]}
         row["units"] = sum(found["units"] for found in shares[key])
         row["shares"] = [by_level.get(level, 0.0) for level in levels]
-        for column, field in (("transition_counts", "count"), ("transitions", "probability")):
-            row[column] = [[pairs[i, j][field] if (i, j) in pairs else 0 for j in levels] for i in levels]
+        for column, field, never in (("transition_counts", "count", 0), ("transitions", "probability", 0.0)):
+            row[column] = [[pairs[i, j][field] if (i, j) in pairs else never for j in levels] for i in levels]
         row["run_lengths"] = [{field: found[field] for field in _RUN_LENGTHS} for found in runs[key]]
     table = pl.DataFrame(described, _COLUMNS)
     return table.drop("part") if by == "dataset" else table.rename({"part": by})
