@@ -1,11 +1,17 @@
 import json
 import os
+import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from affstore import Store
+from affstore import Store, make_dataset
+from affstore.tracking.folder import RunsFolder
+from affstore.tracking.tracker import tracking
 from affstore_cli.main import main
 
 
@@ -42,3 +48,59 @@ def cli(store):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def table():
+    """Synthetic: 8 subjects (6 train, 2 devel), 24 sequences of 80 units, 10 features, two dimensions."""
+    return make_dataset(units=80, features=10, mean_run=12)
+
+
+@pytest.fixture(scope="session")
+def _lab_template(tmp_path_factory, table):
+    template = Store(tmp_path_factory.mktemp("lab"))
+    template.ingest(table, "d", label=["arousal", "valence"])
+    with tracking(RunsFolder(template.path / "mlruns"), create=True):
+        return template.path
+
+
+@pytest.fixture
+def lab(store, _lab_template):
+    """`store`, holding `table` as the dataset `d`, and an MLflow database, which is slow to create."""
+    shutil.copytree(_lab_template, store.path)
+    return Store(store.path)
+
+
+@pytest.fixture
+def client(lab):
+    from mlflow import MlflowClient  # after affstore.tracking, which turns its telemetry off
+
+    return MlflowClient(lab.tracking_uri)
+
+
+@pytest.fixture
+def spawn(store):
+    """Start the command line on `store` as a real process. Whatever still runs is killed after the test."""
+    started = []
+
+    def start(*arguments, **settings):
+        words = [Path(sys.executable).with_name("affstore"), "--store", store.path, *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(list(map(str, words)), **pipes | settings))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def until():
+    def wait(condition, seconds=120, pause=0.002):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, "waited in vain"
+            time.sleep(pause)
+
+    return wait

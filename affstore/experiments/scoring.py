@@ -39,7 +39,9 @@ class Scored:
         wanted = np.repeat(held_out, self.selection.lengths)
         subjects = {name: place for place, name in enumerate(dict.fromkeys(part.subjects))}
         groups = np.repeat([subjects[name] for name in part.subjects], part.lengths)
-        counts = scores.confusions(self.truth.levels[wanted], prediction.levels, groups, len(self.level_names))
+        counts = scores.confusions(
+            self.truth.levels[wanted], prediction.levels, groups, len(self.level_names)
+        )
         for name, confusion in zip(subjects, counts, strict=True):
             self._by_subject[name] = self._by_subject.get(name, 0) + confusion
         if keep and prediction.probabilities is not None:

@@ -124,7 +124,11 @@ def _explain_auto(run: NewRun, result: Result, final: Fitted) -> None:
     run.tags |= {f"auto_{key}": value for key, value in chosen.items()}
     summary = ", ".join(f"{key} {value}" for key, value in chosen.items() if key != "reason")
     log.info("auto for %s: %s. %s", result.scored.dimension, summary, choice["reason"])
-    scales = ["running" if one["decoder"] == "online" else one["scale"] for one in choices if one["scale"] != "standard"]
+    scales = [
+        "running" if one["decoder"] == "online" else one["scale"]
+        for one in choices
+        if one["scale"] != "standard"
+    ]
     if scales:
         ways = " or ".join(_OWN_STATISTICS[scale] for scale in dict.fromkeys(scales))
         note = f"In {len(scales)} of {len(choices)} fold(s), auto scaled the held-out data by {ways}."
