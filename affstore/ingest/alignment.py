@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from affstore.errors import InputError
 from affstore.ingest.intervals import INSTANT
@@ -51,7 +52,7 @@ def align(
     for stream, key in zip(others, keys, strict=True):
         if key != "row":
             found = _windows(clock, by_row[0], stream, "time" if seconds else key, options.align == key)
-            _report(name, stream, found, key, notes)
+            _report(name, stream, clock, found, key, notes)
             joined.append((stream, found))
     return Aligned(count, clock, joined)
 
@@ -161,7 +162,8 @@ def _windows(units: Clock, anchor: Stream, stream: Stream, key: str, forced: boo
     if clock.time is None or units.time is None:
         raise _needs_clock(stream, "time")
     if clock.end is not None and stream.role == "labels":
-        if not forced and np.nanmax(clock.end, initial=0) > _UNIT_MISTAKE * max(units.time.max(), 1):
+        too_long = np.nanmax(clock.end, initial=0) > _UNIT_MISTAKE * max(units.time.max(), 1)
+        if not forced and (too_long or _outside(clock, units).mean() > 0.5):
             raise _different_clocks(anchor, stream, units)
         return None
     shorter, longer = sorted([np.ptp(units.time), np.ptp(clock.time)])
@@ -171,12 +173,20 @@ def _windows(units: Clock, anchor: Stream, stream: Stream, key: str, forced: boo
     return windows
 
 
+def _outside(intervals: Clock, units: Clock) -> NDArray[np.bool_]:
+    """Mark the intervals that lie wholly before or after the units."""
+    assert intervals.time is not None and intervals.end is not None and units.time is not None
+    last = units.time.max() if units.end is None else units.end.max()
+    return (intervals.time > last + INSTANT) | (intervals.end < units.time.min())
+
+
 def _different_clocks(anchor: Stream, stream: Stream, units: Clock) -> InputError:
     assert units.time is not None and stream.clock.time is not None
     return InputError(
         f"{anchor.heading.origin} runs from {units.time.min():g} to {units.time.max():g} s, but "
         f"{stream.heading.origin} from {stream.clock.time.min():g} to {stream.clock.time.max():g} s. "
-        "Give their units with --time-unit and --label-time-unit, or join them with --align row."
+        "Give their units with --time-unit and --label-time-unit. Or pass --align time if these "
+        "times are right, or --align row to pair the rows in order."
     )
 
 
@@ -197,12 +207,14 @@ def _frame_windows(units: Clock, anchor: Stream, stream: Stream, forced: bool) -
     return windows
 
 
-def _report(name: str, stream: Stream, windows: Windows | None, key: str, notes: Notes) -> None:
+def _report(name: str, stream: Stream, units: Clock, windows: Windows | None, key: str, notes: Notes) -> None:
     what = stream.role.removesuffix("s")
     if windows is None:
         assert stream.clock.time is not None and stream.clock.end is not None
         points = ~(stream.clock.end > stream.clock.time)
         notes.warn("{count} events have no duration, so they label no unit.", name, int(points.sum()))
+        outside = int(_outside(stream.clock, units).sum())
+        notes.warn("{count} intervals lie before or after all the units, and were left out.", name, outside)
         return
     how = ", averaging rows within a unit" if windows.size.max() > 1 else ""
     notes.tell(f"Joined {what} rows to the units on {key}{how}.", name)

@@ -36,11 +36,14 @@ class Findings:
     row_counts: list[str] = field(default_factory=list)
     # The names that --label could have picked.
     offered: dict[str, None] = field(default_factory=dict)
+    # Dimensions with no level rule whose rows were put to a vote, as they looked like classes.
+    voted: set[str] = field(default_factory=set)
 
     def update(self, other: "Findings") -> None:
         self.notes.update(other.notes)
         self.row_counts += other.row_counts
         self.offered |= other.offered
+        self.voted |= other.voted
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ class Assembler:
         anchor, seconds = self._anchor(name, streams, notes)
         aligned = align(name, anchor, streams, seconds, options, notes)
         values = self._values(name, aligned, findings)
-        if self.layout.zeros_withheld and split == "test":
+        if self.layout.zeros_withheld and split == "test" and not self.context.predicting:
             values = _without_zeros(name, values, notes)
         features = {
             key: FeatureRows(spool.names, _batches(spool, stream, windows))
@@ -166,7 +169,11 @@ class Assembler:
                     )
                 for trace in traces:
                     trace = apply_map(trace, dimension, options.map, findings.notes.used)
-                    raters[dimension].append(self._at_units(dimension, trace, stream, windows, aligned))
+                    if windows is None:
+                        trace = label_units(aligned.clock, stream, trace, options.background)
+                    else:
+                        trace = self._at_units(dimension, trace, windows, findings)
+                    raters[dimension].append(trace)
         weighted = options.raters == "weighted"
         return {
             dimension: fuse(traces, self._is_as_is(dimension), weighted, dimension, findings.notes)
@@ -176,17 +183,17 @@ class Assembler:
     def _is_as_is(self, dimension: str) -> bool:
         return (self.context.rule(dimension) or "").startswith("as-is")
 
-    def _at_units(
-        self, dimension: str, trace: Values, stream: Stream, windows: Windows | None, aligned: Aligned
-    ) -> Values:
-        if windows is None:
-            return label_units(aligned.clock, stream, trace, self.context.options.background)
+    def _at_units(self, dimension: str, trace: Values, windows: Windows, findings: Findings) -> Values:
         if (windows.size == 1).all():
             return trace[windows.first]
-        unruled = self.context.rule(dimension) is None
-        if is_text(trace) or self._is_as_is(dimension) or (unruled and looks_like_classes(trace)):
+        is_classes = is_text(trace) or self._is_as_is(dimension)
+        if not is_classes and self.context.rule(dimension) is None and looks_like_classes(trace):
+            is_classes = True
+            if windows.size.max() > 1 and len(np.unique(trace[is_labelled(trace)])) > 1:
+                findings.voted.add(dimension)
+        if is_classes:
             units, rows = windows.pairs()
-            return commonest(units, trace[rows], aligned.count)
+            return commonest(units, trace[rows], len(windows.first))
         return np.concatenate(list(means(windows, lambda rows: trace[rows, None], 1)))[:, 0]
 
 
@@ -207,7 +214,7 @@ def _agreed(name: str, streams: list[Stream], fact: str) -> str | None:
 
 
 def _without_zeros(name: str, values: dict[str, Values], notes: Notes) -> dict[str, Values]:
-    zeros = [key for key, trace in values.items() if not is_text(trace) and not np.nan_to_num(trace).any()]
+    zeros = [key for key, trace in values.items() if set(trace[is_labelled(trace)].tolist()) == {0}]
     notes.tell(
         "Test labels that are all zero are withheld ones, and were read as unlabelled.", name, len(zeros)
     )

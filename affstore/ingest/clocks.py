@@ -16,6 +16,8 @@ from affstore.ingest.streams import Clock, Stream
 # Whole-number timestamps this far apart are rarely seconds.
 _SUSPECT_STEP = 4
 _FASTEST_VIDEO = 500
+# Unix time in seconds is far below this, and in milliseconds far above.
+_LATEST_SECOND = 1e11
 
 
 def time_unit(roles: Roles, role: str, reading: Reading) -> str | None:
@@ -90,13 +92,15 @@ def _order_fault(stream: Stream, kind: str, ticks: Floats) -> str | None:
 
 
 def _unit_fault(stream: Stream, roles: Roles, reading: Reading, time: Floats) -> str | None:
-    """`time` is in seconds by definition, but a `timestamp` is in whatever its writer chose."""
-    if len(time) < 2 or reading.time_unit or roles.columns.plain[roles.single["time"]] != "timestamp":
+    """`time` is in seconds unless it cannot be, but a `timestamp` is in whatever its writer chose."""
+    if len(time) < 2 or time_unit(roles, "time", reading):
+        return None
+    if time[0] < _LATEST_SECOND and roles.columns.plain[roles.single["time"]] != "timestamp":
         return None
     step = float(np.median(np.diff(time)))
     too_slow = step >= _SUSPECT_STEP and not (time % 1).any()
     too_fast = "success" in roles.single and step < 1 / _FASTEST_VIDEO
-    if not (too_slow or too_fast):
+    if not (too_slow or too_fast or time[0] >= _LATEST_SECOND):
         return None
     return (
         f"{stream.heading.origin}: timestamps {step:g} apart are unlikely to be seconds "

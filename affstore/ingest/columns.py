@@ -74,9 +74,11 @@ class Roles:
     """Column positions, from 0."""
 
     columns: Columns
-    # By role: subject, split, time, end, frame, tier, success, face, confidence.
+    # By role: subject, split, time, end, frame, tier, success, face, confidence, lacks.
     single: dict[str, int] = field(default_factory=dict)
     sequence: list[int] = field(default_factory=list)
+    # Such as the session and trial. They help to divide a table that has no sequence column.
+    recording: list[int] = field(default_factory=list)
     # By dimension; several columns are several raters.
     labels: dict[str, list[int]] = field(default_factory=dict)
     # By feature set, then by name.
@@ -103,6 +105,8 @@ def find_roles(block: Block, part: Part) -> Roles:
     _find_clocks(roles, part)
     if part.role == "features":
         _find_faces(roles)
+    if reading.set_separator:
+        _assign(roles, "lacks", None, [vocabulary.LACKS])
     return roles
 
 
@@ -135,13 +139,19 @@ def _find_names(roles: Roles, part: Part) -> None:
         # A label file need not repeat the columns that its feature file has.
         return text if part.role == "features" or (text and columns.named and columns.exactly(text)) else None
 
-    _assign(roles, "subject", given(reading.subject_column), ["subject"], "--subject-column")
+    # Where a path names the subject, a tool's own numbering of participants must not contradict it.
+    is_table = part.role == "features" and not part.names
+    usual = vocabulary.SUBJECT if is_table else ["subject"]
+    _assign(roles, "subject", given(reading.subject_column), usual, "--subject-column")
     _assign(roles, "split", given(reading.split_column), ["split"], "--split-column")
     roles.sequence = [
         columns.require(text, "--sequence-column") for text in reading.sequence_columns if given(text)
     ]
     if not roles.sequence and (column := columns.called(["sequence"], roles.taken)) is not None:
         roles.sequence = [column]
+    if not roles.sequence and "subject" in roles.single:
+        found = (columns.called([name], roles.taken) for name in vocabulary.RECORDING)
+        roles.recording = [column for column in found if column is not None]
 
 
 def _find_clocks(roles: Roles, part: Part) -> None:

@@ -55,8 +55,6 @@ def export(
         columns = _Columns(snapshot.dataset)
         _write_whole(target, kind, _tables(snapshot, columns))
     entries = snapshot.dataset.sequences.values()
-    if any(entry.features.keys() != snapshot.dataset.feature_sets.keys() for entry in entries):
-        log.warning("Some sequences lack a feature set. Its cells are empty, and ingest as missing ones.")
     command = shlex.join(["affstore", "ingest", str(target), "--dataset", dataset, *columns.flags()])
     row = {"path": str(target), "sequences": len(entries), "units": sum(entry.units for entry in entries)}
     return pl.DataFrame([row | {"command": command}])
@@ -68,17 +66,19 @@ class _Columns:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         sets, dimensions = dataset.feature_sets, dataset.dimensions
-        reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, "power", *map(vocabulary.plain, dimensions)}
+        reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, *vocabulary.REMARKS, "power"}
+        reserved.update(map(vocabulary.plain, dimensions))
         names = [vocabulary.plain(name) for columns in sets.values() for name in columns]
-        self.separator = None
-        if len(sets) > 1 or any(
-            name in reserved or vocabulary.PERHAPS_CLOCK.fullmatch(name) for name in names
-        ):
+        mistakable = any(name in reserved or vocabulary.PERHAPS_CLOCK.fullmatch(name) for name in names)
+        # Empty cells alone could not tell an absent feature set from one whose values are all missing.
+        self.incomplete = any(entry.features.keys() != sets.keys() for entry in dataset.sequences.values())
+        self.separator = ""
+        if len(sets) > 1 or mistakable or self.incomplete:
             self.separator = next(mark for mark in _SEPARATORS if not any(mark in key for key in sets))
         self.features = [
             f"{key}{self.separator}{name}" if self.separator else name for key in sets for name in sets[key]
         ]
-        own = {*_OWN_COLUMNS, *map(str.lower, self.features)}
+        own = {*_OWN_COLUMNS, vocabulary.LACKS, *map(str.lower, self.features)}
         self.labels = {name: f"{name} label" if name.lower() in own else name for name in dimensions}
 
     def flags(self) -> list[str]:
@@ -110,7 +110,7 @@ def _tables(snapshot: Snapshot, columns: _Columns) -> Iterator[pl.DataFrame]:
         [name for name, _ in group] for _, group in groupby(zip(names, starts, strict=True), itemgetter(1))
     ]
     for group in track(groups, "Exporting", len(groups)):
-        units = _units(snapshot, group)
+        units = _units(snapshot, group, columns)
         labels = pl.DataFrame(
             [_labels(snapshot, group, key).alias(name) for key, name in columns.labels.items()]
         )
@@ -123,13 +123,17 @@ def _tables(snapshot: Snapshot, columns: _Columns) -> Iterator[pl.DataFrame]:
             yield units[some].hstack(features).hstack(labels[some])
 
 
-def _units(snapshot: Snapshot, names: list[str]) -> pl.DataFrame:
+def _units(snapshot: Snapshot, names: list[str], columns: _Columns) -> pl.DataFrame:
     entries = [snapshot.dataset.sequences[name] for name in names]
     owner = np.repeat(np.arange(len(names)), snapshot.lengths(names))
     subjects = pl.Series([entry.subject for entry in entries], dtype=pl.String)
     splits = pl.Series([entry.split for entry in entries], dtype=pl.String)
     units = snapshot.units(names).with_columns(subject=subjects.gather(owner), split=splits.gather(owner))
-    return units.select(_OWN_COLUMNS)
+    if not columns.incomplete:
+        return units.select(_OWN_COLUMNS)
+    sets = snapshot.dataset.feature_sets
+    lacks = [columns.separator.join(sorted(sets.keys() - entry.features.keys())) for entry in entries]
+    return units.select(*_OWN_COLUMNS, pl.Series(vocabulary.LACKS, lacks).gather(owner))
 
 
 def _labels(snapshot: Snapshot, names: list[str], dimension: str) -> pl.Series:

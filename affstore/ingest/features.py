@@ -14,8 +14,8 @@ from affstore.ingest.pairing import Part
 from affstore.ingest.vocabulary import plain
 
 _FEWEST_ROWS = 8
-# Few enough that a clock has not yet started again for the next sequence.
-_CLOCK_ROWS = 20
+# A clock may start again where no column says that a new recording does.
+_RISING_SHARE = 0.9
 
 
 def find_features(
@@ -46,7 +46,7 @@ def find_features(
         chosen = {c for text in reading.columns for c in _require_matches(columns, text)}
         free = sorted((chosen & set(free)) | (insisted & set(roles.single.values())))
     insisted |= {column for column in free if columns.names[column] in insisted_names}
-    reasons = _reasons_to_leave_out(block, columns, [c for c in free if c not in insisted], dimensions)
+    reasons = _reasons_to_leave_out(block, roles, [c for c in free if c not in insisted], dimensions)
     tracking = [roles.single[role] for role in ("face", "confidence", "success") if role in roles.single]
     reasons["describe the tracking"] = [column for column in tracking if column not in insisted]
     for reason, left in reasons.items():
@@ -80,8 +80,9 @@ def _require_matches(columns: Columns, text: str) -> list[int]:
 
 
 def _reasons_to_leave_out(
-    block: Block, columns: Columns, free: list[int], dimensions: Iterable[str]
+    block: Block, roles: Roles, free: list[int], dimensions: Iterable[str]
 ) -> dict[str, list[int]]:
+    columns = roles.columns
     labels = vocabulary.LABELS | {plain(name) for name in dimensions}
     if "expectancy" in columns.plain:
         labels |= {"power"}
@@ -92,16 +93,17 @@ def _reasons_to_leave_out(
     suspects = (
         c for c in free if c not in bookkeeping and vocabulary.PERHAPS_CLOCK.fullmatch(columns.plain[c])
     )
-    bookkeeping |= {column for column in suspects if _steps(block, column)[:_CLOCK_ROWS].min() > 0}
+    bookkeeping |= {column for column in suspects if _keeps_rising(block, roles, column)}
     rest = [c for c in free if c not in bookkeeping and columns.plain[c] not in labels]
     numeric = block.are_numeric(rest)
-    declared = block.heading.declared_text
+    remarks = {c for c in rest if columns.plain[c] in vocabulary.REMARKS and not any(block.text(c))}
+    text = block.heading.declared_text | remarks
     return {
         "name, count or time the rows": sorted(bookkeeping),
         "are named like labels (--label or --columns takes one by name)": [
             c for c in free if c not in bookkeeping and columns.plain[c] in labels
         ],
-        "hold text or classes": [c for c, ok in zip(rest, numeric, strict=True) if not ok or c in declared],
+        "hold text or classes": [c for c, ok in zip(rest, numeric, strict=True) if not ok or c in text],
     }
 
 
@@ -128,6 +130,18 @@ def _check_for_unnamed_clock(block: Block, columns: Columns, features: list[int]
         f"{columns.origin} does not name its columns, and the first rises in even steps, as a clock does. "
         "Pass --time-column 1, --frame-column 1 or --exclude 1, or keep it as a feature with --columns '*'."
     )
+
+
+def _keeps_rising(block: Block, roles: Roles, column: int) -> bool:
+    """Judge by the whole block, as a slow signal such as a stress index may rise for a while."""
+    steps = _steps(block, column)
+    if not steps.any():
+        return False
+    subject = [roles.single["subject"]] if "subject" in roles.single else []
+    within = np.ones(len(steps), bool)
+    for names in map(block.text, roles.sequence + roles.recording + subject):
+        within &= names[1:] == names[:-1]
+    return bool(np.mean((steps[within] if within.any() else steps) > 0) >= _RISING_SHARE)
 
 
 def _rises_evenly(block: Block, column: int) -> bool:

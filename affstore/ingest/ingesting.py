@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -44,14 +44,23 @@ class _Result:
     staged: list[Staged] = field(default_factory=list)
 
 
+class _Rehearsal(Transaction):
+    """Lets a dry run meet every check against the stored dataset, and then commits nothing."""
+
+    @contextmanager
+    def commit(self, name: str) -> Iterator[Dataset]:
+        with self.warehouse.reading(name) as manifest:
+            yield manifest.get(name, Dataset(name))
+
+
 def ingest(warehouse: Warehouse, source: Any, dataset: str, options: Mapping[str, Any]) -> pl.DataFrame:
     """Store a file, folder, frame or array as sequences of `dataset`. Returns one row that sums it up."""
     settings = build(IngestOptions, options)
     check_name("dataset", dataset)
     if settings.scheduler and isinstance(source, str | os.PathLike):
         source = Path(source).expanduser().absolute()  # a cluster's workers are in other folders
-    result = _Result()
-    plan = make_plan(source, settings, result.findings.notes)
+    pairing_notes = Notes()
+    plan = make_plan(source, settings, pairing_notes)
     _show(plan, settings.dry_run)
     stored = warehouse.datasets().get(dataset)
     assembler = _assembler(plan, _context(plan, settings, stored))
@@ -61,7 +70,13 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, options: Mapping[str
             assembler = replace(
                 assembler, context=replace(assembler.context, scratch=tx.folder), stored=snapshot
             )
-            _stage_all(plan, assembler, settings, result)
+            result = _stage_all(plan, assembler, settings)
+            # One sequence of a slider's trace can look like classes, which only the others disprove.
+            if traces := review.mistaken_for_classes(result.facts, result.findings, stored):
+                known = {**assembler.context.rules, **dict.fromkeys(traces, "mean")}
+                assembler = replace(assembler, context=replace(assembler.context, rules=known))
+                result = _stage_all(plan, assembler, settings)
+        result.findings.notes.update(pairing_notes)
         review.refuse_faults(result.facts, assembler, result.findings)
         rules = _rules_to_fit(result.facts, assembler.context, settings, stored)
         outcome = commit_sequences(
@@ -69,11 +84,8 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, options: Mapping[str
         )
     review.point_out(result.facts, assembler, plan, result.findings)
     result.findings.notes.log()
-    log.info("%s", "This was a dry run: nothing was stored." if settings.dry_run else _what_happened(outcome))
-    fitted, fingerprint = outcome.dataset.dimensions, outcome.dataset.fingerprint
-    if settings.dry_run and stored:
-        fitted, fingerprint = fitted | stored.dimensions, ""
-    return review.summary(dataset, result.facts, plan, {name: fitted[name] for name in rules}, fingerprint)
+    log.info("%s", _what_happened(outcome, settings.dry_run))
+    return review.summary(outcome.dataset, result.facts, plan)
 
 
 def read_features(
@@ -113,9 +125,10 @@ def _show(plan: Plan, every: bool) -> None:
 
 
 def _describe(part: Part) -> str:
-    name = part.source.name if isinstance(part.source, Path) else type(part.source).__name__
+    name = part.file_name or type(part.source).__name__
     more = f" and {len(part.frames) - 1:,} more frames" if part.frames else ""
-    return f"{name}{more} ({part.set if part.role == 'features' else part.role})"
+    what = part.set if part.role == "features" else part.names.get("dimension", part.role)
+    return f"{name}{more} ({what})"
 
 
 def _context(plan: Plan, settings: IngestOptions, stored: Dataset | None) -> Context:
@@ -174,14 +187,17 @@ def _assembler(plan: Plan, context: Context) -> Assembler:
 
 @contextmanager
 def _transaction(warehouse: Warehouse, dry_run: bool) -> Iterator[Transaction]:
-    """A dry run goes all the way, but in a store that is thrown away."""
-    with ExitStack() as stack:
-        if dry_run:
-            warehouse = Warehouse(Path(stack.enter_context(TemporaryDirectory())))
-        yield stack.enter_context(warehouse.transaction())
+    """A dry run goes all the way, but writes only to a store that is thrown away."""
+    if not dry_run:
+        with warehouse.transaction() as tx:
+            yield tx
+        return
+    with TemporaryDirectory() as folder, Warehouse(Path(folder)).transaction() as tx:
+        yield _Rehearsal(warehouse if warehouse.exists() else tx.warehouse, tx.folder)
 
 
-def _stage_all(plan: Plan, assembler: Assembler, settings: IngestOptions, total: _Result) -> None:
+def _stage_all(plan: Plan, assembler: Assembler, settings: IngestOptions) -> _Result:
+    total = _Result()
     # One table may hold thousands of sequences, which can then be written side by side.
     outer, inner = (1, settings.jobs) if len(plan.groups) == 1 else (settings.jobs, 1)
     # A dry run's scratch folder is not shared with a cluster.
@@ -194,6 +210,7 @@ def _stage_all(plan: Plan, assembler: Assembler, settings: IngestOptions, total:
             total.findings.update(result.findings)
             total.facts += result.facts
             total.staged += result.staged
+    return total
 
 
 def _stage_group(assembler: Assembler, dry_run: bool, jobs: int | None, group: Group) -> _Result:
@@ -229,11 +246,14 @@ def _rules_to_fit(
     }
 
 
-def _what_happened(outcome: Outcome) -> str:
+def _what_happened(outcome: Outcome, dry_run: bool) -> str:
     done = {
         "added": outcome.added,
         "extended": outcome.extended,
         "replaced": outcome.replaced,
         "already stored, and unchanged": outcome.unchanged,
     }
-    return "Sequences: " + ", ".join(f"{len(names):,} {how}" for how, names in done.items() if names) + "."
+    counts = ", ".join(f"{len(names):,} {how}" for how, names in done.items() if names)
+    if dry_run:
+        return f"This was a dry run: nothing was stored. Sequences would be: {counts}."
+    return f"Sequences: {counts}."

@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import chain, pairwise
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from affstore.errors import InputError, listing
 from affstore.formats.opening import open_table
-from affstore.formats.table import Block, Integers, Table, Texts, no_rows
+from affstore.formats.table import Block, Table, no_rows
 from affstore.formats.transcript import is_transcript, read_transcript
-from affstore.ingest import clocks, intervals, vocabulary
+from affstore.ingest import clocks, grouping, intervals, vocabulary
 from affstore.ingest.columns import Roles, find_label_columns, find_roles
 from affstore.ingest.features import features_for_model, find_features, in_order
 from affstore.ingest.notes import Notes
@@ -48,17 +47,21 @@ def _roles(first: Block, part: Part, context: Context, notes: Notes) -> Roles:
     elif part.role == "labels":
         if not intervals.find_annotation_columns(first, roles, part):
             find_label_columns(first, roles, part)
+    elif context.predicting:
+        # The model has chosen its columns, so there is no need to say why others are no features.
+        of_model = {name for names in context.wanted.values() for name in names}
+        find_features(first, roles, part, of_model, context.rules, Notes())
+        if not part.reading.set_separator:
+            features_for_model(roles, part, context.wanted)
+        _match_wanted(roles, context, notes)
     else:
-        of_model = {name for names in context.wanted.values() for name in names} if context.predicting else ()
-        find_features(first, roles, part, of_model, context.rules, notes)
-        _match_wanted(roles, part, context, notes)
+        find_features(first, roles, part, (), context.rules, notes)
+        _match_wanted(roles, context, notes)
     return roles
 
 
-def _match_wanted(roles: Roles, part: Part, context: Context, notes: Notes) -> None:
+def _match_wanted(roles: Roles, context: Context, notes: Notes) -> None:
     wanted, origin = context.wanted, roles.columns.origin
-    if context.predicting and not part.reading.set_separator:
-        features_for_model(roles, part, wanted)
     for key in [key for key in roles.features if key in wanted]:
         roles.features[key] = in_order(origin, roles.features[key], wanted[key], context.predicting, notes)
     if not roles.features and not roles.labels:
@@ -77,13 +80,16 @@ def load(part: Part, context: Context, notes: Notes) -> Iterator[tuple[str | Non
             gathered.read(block)
     whole, cells = gathered.finish(first)
     _account_for_lines(table, int(whole.lines[-1]), roles, part, notes)
-    for name, rows in _sequences(whole, [cells[column] for column in roles.sequence]):
-        rows = _one_face(whole, rows, cells, part, notes)
+    for name, rows in grouping.sequences(whole, cells, roles, notes):
+        rows = grouping.one_face(whole, rows, cells, part, notes)
         stream = whole.take(rows)
-        stream.subject = _constant(stream, cells, rows, "subject", roles)
-        split = _constant(stream, cells, rows, "split", roles)
+        stream.subject = grouping.constant(stream, cells, rows, "subject", roles)
+        split = grouping.constant(stream, cells, rows, "split", roles)
         stream.split = vocabulary.standard_split(split, stream.where(0))
         stream.clock = clocks.checked(stream, roles, part.reading)
+        if "lacks" in cells:
+            lacking = (cells["lacks"][rows][0] or "").split(part.reading.set_separator)
+            stream.features = {key: spool for key, spool in stream.features.items() if key not in lacking}
         if "tier" in cells:
             yield from ((name, tier) for tier in intervals.by_tier(stream, cells["tier"][rows], part))
         else:
@@ -101,8 +107,8 @@ def _account_for_lines(table: Table, last: int, roles: Roles, part: Part, notes:
             f"{table.heading.where(empty[0])} is empty. It may be a unit with missing values or nothing at "
             "all, and the rows below it shift accordingly. Pass --empty-rows keep or --empty-rows skip."
         )
-    notes.tell("Passed over {count} empty rows.", _place(part), len(empty))
-    notes.tell("Passed over {count} lines of titles or notes.", _place(part), table.heading.title_lines)
+    notes.tell("Passed over {count} empty rows.", part.file_name, len(empty))
+    notes.tell("Passed over {count} lines of titles or notes.", part.file_name, table.heading.title_lines)
 
 
 class _Gathered:
@@ -131,7 +137,7 @@ class _Gathered:
                     "no name and is empty above. Name the column, or leave it out with --exclude "
                     f"{column + 1}."
                 )
-        for column in self.roles.sequence:
+        for column in self.roles.sequence + self.roles.recording:
             self.parts[column].append(block.text(column))
         for role, column in self.roles.single.items():
             self.parts[role].append(self._cells(block, role, column))
@@ -158,10 +164,10 @@ class _Gathered:
             lost = self.parts["success"][-1] == 0
             features[lost] = np.nan
             text = "{count} rows have success 0, so they are units with no features."
-            self.notes.tell(text, _place(self.part), int(lost.sum()))
+            self.notes.tell(text, self.part.file_name, int(lost.sum()))
         return features
 
-    def finish(self, first: Block) -> tuple[Stream, dict[str | int, Any]]:
+    def finish(self, first: Block) -> tuple[Stream, grouping.Cells]:
         cells = {key: np.concatenate(self.parts.pop(key)) for key in list(self.parts)}
         stream = Stream(
             first.heading,
@@ -173,76 +179,3 @@ class _Gathered:
             {name: [column.values() for column in columns] for name, columns in self.labels.items()},
         )
         return stream, cells
-
-
-def _place(part: Part) -> str:
-    return part.source.name if isinstance(part.source, Path) else ""
-
-
-def _sequences(whole: Stream, columns: list[Texts]) -> Iterator[tuple[str | None, Any]]:
-    """Group the rows by sequence. They keep the file's order, even where sequences interleave."""
-    if not columns:
-        yield None, slice(None)
-        return
-    changes = np.logical_or.reduce([cells[1:] != cells[:-1] for cells in columns])
-    starts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(whole)]
-    stretches: dict[tuple[str, ...], list[Integers]] = defaultdict(list)
-    for start, stop in pairwise(starts):
-        key = tuple(cells[start] for cells in columns)
-        if None in key:
-            raise InputError(
-                f"{whole.where(start)} has no sequence name. Fill it in on every row, or remove the row."
-            )
-        stretches[key].append(np.arange(start, stop))
-    for key, parts in stretches.items():
-        yield "_".join(key), np.concatenate(parts)
-
-
-def _constant(stream: Stream, cells: dict[str | int, Any], rows: Any, role: str, roles: Roles) -> str | None:
-    if role not in cells:
-        return None
-    own = cells[role][rows]
-    if (other := own != own[0]).any():
-        row, name = int(other.argmax()), roles.columns.names[roles.single[role]]
-        parts = [name, *(roles.columns.names[column] for column in roles.sequence)]
-        raise InputError(
-            f"{stream.where(row)}: the {role} changes from {own[0]!r} to {own[row]!r} within a sequence. "
-            "Correct it, or say which columns tell sequences apart, as in "
-            f"{' '.join(f'--sequence-column {part}' for part in parts)}."
-        )
-    return str(own[0]) if own[0] is not None else None
-
-
-def _one_face(whole: Stream, rows: Any, cells: dict[str | int, Any], part: Part, notes: Notes) -> Any:
-    """Keep the rows of the face that the user chose, where a frame can have several."""
-    if "face" not in cells and "confidence" not in cells:
-        return rows
-    rows = np.arange(len(whole))[rows]
-    ticks = [cells[kind][rows] for kind in ("frame", "time") if kind in cells]
-    repeats = [tick[1:] == tick[:-1] for tick in ticks or [np.zeros(len(rows))]]
-    same_frame = np.append(False, np.logical_and.reduce(repeats))
-    frames = np.cumsum(~same_frame) - 1
-    if "face" in cells:
-        faces = cells["face"][rows]
-        several = bool((same_frame[1:] & (faces[1:] != faces[:-1])).any())
-    else:
-        # py-feat does not number its faces, so count them within each frame.
-        faces = (np.arange(len(rows)) - np.flatnonzero(~same_frame)[frames]).astype(str)
-        several = "frame" in cells and "success" not in cells and bool(same_frame.any())
-    choice = part.reading.face
-    if not several and (choice in (None, "best") or "face" not in cells):
-        return rows
-    if choice == "best" and "confidence" in cells:
-        order = np.lexsort((-np.nan_to_num(cells["confidence"][rows]), frames))
-        keep = order[np.unique(frames[order], return_index=True)[1]]
-    else:
-        keep = np.flatnonzero(faces == choice) if choice else np.empty(0, np.int64)
-    if not keep.size:
-        found = listing(dict.fromkeys(faces.tolist()))
-        problem = f"there is no face {choice}" if choice else "a frame has several faces"
-        raise InputError(
-            f"{whole.where(rows[same_frame.argmax()])}: {problem}. Choose one of {found} with --face ID, "
-            "or each frame's most confident with --face best."
-        )
-    notes.tell("Left out {count} rows of other faces.", _place(part), len(rows) - len(keep))
-    return rows[keep]

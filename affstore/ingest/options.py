@@ -3,7 +3,7 @@
 import codecs
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 
 from affstore.errors import OptionError
@@ -83,6 +83,7 @@ class ReadingOptions:
     raters: str = "mean"
 
     def __post_init__(self) -> None:
+        _refuse_label_values(self.label)
         for field in fields(self):
             value = getattr(self, field.name)
             if value is None:
@@ -140,6 +141,17 @@ class IngestOptions(ReadingOptions):
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def _refuse_label_values(label: object) -> None:
+    """The `y` of scikit-learn would be read as positions, and make labels of the features there."""
+    entries = list(label) if isinstance(label, Collection) else []
+    numbers = [str(entry) for entry in entries if not isinstance(entry, str)]
+    if len(set(numbers)) < len(numbers) or not all(text.isdecimal() and int(text) for text in numbers):
+        raise OptionError(
+            "label takes the names of columns, or their positions from 1, not their values. "
+            "Add the values to the table as a column, and name that."
+        )
 
 
 def _word(value: object) -> str:

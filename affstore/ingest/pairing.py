@@ -44,6 +44,10 @@ class Part:
     fallback: bool = False
 
     @property
+    def file_name(self) -> str:
+        return self.source.name if isinstance(self.source, Path) else ""
+
+    @property
     def slot(self) -> tuple[str, ...]:
         """What the part supplies to its sequence."""
         given = self.set if self.role == "features" else self.names.get("dimension", "")

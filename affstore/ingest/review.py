@@ -1,7 +1,6 @@
 """Judges an ingest as a whole before it is committed, and sums it up afterwards."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, listing
-from affstore.ingest.assembling import Assembler, Findings, looks_like_classes
+from affstore.ingest.assembling import MOST_CLASSES, Assembler, Findings, looks_like_classes
 from affstore.ingest.notes import Notes
 from affstore.ingest.options import ReadingOptions
 from affstore.ingest.pairing import Plan, matches_label
 from affstore.ingest.values import is_labelled, is_text
-from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.staging import NewSequence, StagedSet
 
 _RARE_SHARE = 0.005
@@ -49,6 +48,28 @@ def describe(sequence: NewSequence, origin: str, features: dict[str, StagedSet],
 
 def dimensions_of(sequences: list[Facts]) -> list[str]:
     return list(dict.fromkeys(name for facts in sequences for name in facts.labelled))
+
+
+def _class_counts(dimension: str, sequences: list[Facts]) -> Counter[object] | None:
+    """Count the units of each class in all the sequences, or give None if the values are not classes."""
+    total: Counter[object] = Counter()
+    for facts in sequences:
+        if (counts := facts.classes.get(dimension, Counter())) is None:
+            return None
+        total.update(counts)
+    return total
+
+
+def mistaken_for_classes(sequences: list[Facts], findings: Findings, stored: Dataset | None) -> list[str]:
+    """Find the dimensions that were voted on in some sequence, though as a whole they are traces."""
+    rules = stored.dimensions if stored else {}
+    return [
+        name
+        for name in findings.voted
+        if (counts := _class_counts(name, sequences)) is None
+        or len(counts) > MOST_CLASSES
+        or (name in rules and rules[name].rule == "mean")
+    ]
 
 
 def refuse_row_counts(findings: Findings) -> None:
@@ -139,12 +160,12 @@ def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings
         if assembler.table.subjects and facts.name not in assembler.table.subjects:
             notes.warn("{count} sequences are not in the sequence table.", facts.name)
     if not any(facts.subject or facts.name in stored for facts in sequences):
-        notes.tell("No subjects are known. Cross-validation needs them: see --sequence-table.")
+        notes.tell("No subjects are known. Cross-validation needs --subject-column or --sequence-table.")
     if not sets and not stored:
         notes.warn("No features were found, so the dataset holds only labels.")
     _point_out_copies(sequences, notes)
     for dimension in dimensions:
-        _point_out_rare_classes(dimension, sequences, assembler.context.rule(dimension), notes)
+        _point_out_odd_classes(dimension, sequences, assembler.context.rule(dimension), notes)
     for key in sets:
         _point_out_missing(key, [facts for facts in sequences if key in facts.features], notes)
 
@@ -161,13 +182,16 @@ def _point_out_copies(sequences: list[Facts], notes: Notes) -> None:
             notes.warn(text, f"{facts.name} = {original.name}", original is not facts)
 
 
-def _point_out_rare_classes(dimension: str, sequences: list[Facts], rule: str | None, notes: Notes) -> None:
-    counts = [facts.classes[dimension] for facts in sequences if dimension in facts.classes]
-    if None in counts or not (rule or "as-is").startswith("as-is"):
+def _point_out_odd_classes(dimension: str, sequences: list[Facts], rule: str | None, notes: Notes) -> None:
+    total = _class_counts(dimension, sequences)
+    if total is None or not (rule or "as-is").startswith("as-is"):
         return
-    total: Counter[object] = Counter()
-    for some in counts:
-        total.update(some)
+    spellings = Counter(name.casefold() for name in total if isinstance(name, str))
+    if alike := sorted(name for name in map(str, total) if spellings[name.casefold()] > 1):
+        notes.warn(
+            f"{dimension!r} has classes that differ only in case: {listing(alike)}. "
+            "If they are one class, merge them with --map OLD=NEW."
+        )
     limit = _RARE_SHARE * total.total()
     if rare := [f"{name!r} ({count:,})" for name, count in total.items() if count < limit]:
         notes.warn(
@@ -179,7 +203,7 @@ def _point_out_rare_classes(dimension: str, sequences: list[Facts], rule: str | 
 def _point_out_missing(key: str, sequences: list[Facts], notes: Notes) -> None:
     parts = [facts.features[key] for facts in sequences]
     for facts, part in zip(sequences, parts, strict=True):
-        notes.tell(f"{{count}} units have no {key!r} features at all.", facts.name, part.empty_units)
+        notes.tell(f"{{count}} units are empty in the feature set {key!r}.", facts.name, part.empty_units)
     present = sum(facts.units for facts in sequences) - sum(part.empty_units for part in parts)
     missing = np.sum([part.missing for part in parts], axis=0)
     if mostly := [
@@ -188,20 +212,18 @@ def _point_out_missing(key: str, sequences: list[Facts], notes: Notes) -> None:
         notes.warn(f"These columns are mostly missing or infinite: {listing(mostly)}.")
 
 
-def summary(
-    dataset: str, sequences: list[Facts], plan: Plan, rules: Mapping[str, LevelRule], fingerprint: str
-) -> pl.DataFrame:
+def summary(dataset: Dataset, sequences: list[Facts], plan: Plan) -> pl.DataFrame:
     sets = {key: len(part.names) for facts in sequences for key, part in facts.features.items()}
     parts = [part for facts in sequences for part in facts.features.values()]
     row = {
-        "dataset": dataset,
+        "dataset": dataset.name,
         "sequences": len(sequences),
         "subjects": len({facts.subject for facts in sequences} - {None}),
         "units": sum(facts.units for facts in sequences),
         "features": sum(sets.values()),
-        "levels": "; ".join(f"{name}: {rule}" for name, rule in rules.items()),
+        "levels": "; ".join(f"{name}: {dataset.dimensions[name]}" for name in dimensions_of(sequences)),
         "missing_cells": sum(int(part.missing.sum()) for part in parts),
         "skipped_files": len(plan.skipped),
-        "fingerprint": fingerprint,
+        "fingerprint": dataset.fingerprint,
     }
     return pl.DataFrame([row])

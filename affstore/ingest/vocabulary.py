@@ -9,7 +9,12 @@ from functools import lru_cache
 from affstore.errors import InputError
 
 FRAME = ("frame", "frameid", "frameindex", "frameidx", "framenumber", "framenum", "frameno", "framenr")
-_UNITS = {"": None, "s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "msec": "ms"}
+_UNITS = {
+    "": None,
+    **dict.fromkeys(("s", "sec", "secs", "seconds", "inseconds"), "s"),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("min", "minutes"), "min"),
+}
 # ELAN names the format of each time column.
 _ELAN_UNITS = {"ssmsec": "s", "hhmmssms": "s"}
 
@@ -23,27 +28,45 @@ TIME = _timed("time", "timestamp", "frametime") | {"seconds": "s"}
 START = _timed("start", "starttime", "begin", "begintime", "timestampstart")
 END = _timed("end", "endtime", "stop", "stoptime", "timestampend")
 
+
+def _numbered(*names: str) -> tuple[str, ...]:
+    """List each name with the endings that identifiers have, as in `trial_no`."""
+    endings = ("", "id", "no", "nr", "num", "number", "index", "idx", "code")
+    return tuple(name + ending for name in names for ending in endings)
+
+
+SUBJECT = (*_numbered("subject", "participant", "patient", "subj", "ppt"), "pid")
+# What tells one person's recordings apart, from the widest to the narrowest.
+RECORDING = _numbered("visit", "session", "block", "recording", "video", "clip", "trial")
+
 BOOKKEEPING = frozenset(
     [
         *FRAME,
         *TIME,
         *START,
         *END,
-        *("sequence", "subject", "split", "unit", "index", "idx", "row", "id", "unnamed0", "indexlevel0"),
+        *SUBJECT,
+        *RECORDING,
+        *_numbered("sequence", "segment", "speaker", "row", "fold"),
+        *("split", "partition", "unit", "index", "idx", "id", "unnamed0", "indexlevel0"),
         *("name", "instancename", "file", "filename", "input", "date", "datetime", "approxtime"),
-        *("subjectid", "participant", "participantid", "speaker", "speakerid", "patient", "patientid"),
-        *("sequenceid", "session", "sessionid", "trial", "trialid", "videoid", "partition", "fold"),
-        *("confidence", "success", "face", "faceid", "facescore", "identity", "framelength", "segmentid"),
+        *("confidence", "success", "face", "faceid", "facescore", "identity", "framelength"),
     ]
 )
 DIMENSIONS = frozenset(["arousal", "valence", "expectancy", "dominance", "liking", "pain", "pspi"])
 LABELS = DIMENSIONS | {
     *("class", "classid", "label", "labels", "target", "emotion", "goldstandard", "unusedtargetlabel"),
 }
+# Left empty, these are text that nobody wrote, not features that are all missing.
+REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
+# In an export, the column that lists the feature sets which a sequence does not have.
+LACKS = "lacks"
 # What an index is called once R has read it back.
 ROW_NAMES = ("X", "X.1", "...1", "V1")
 # These may be features, such as a reaction time, but not if they only ever rise.
-PERHAPS_CLOCK = re.compile(r"t|n|no|nr|sample|tick|elapsed.*|.*(time|clock|frame|index).{0,7}")
+PERHAPS_CLOCK = re.compile(
+    r"t|n|no|nr|(sample|tick|epoch|window|elapsed).{0,7}|.*(time|clock|frame|index).{0,7}"
+)
 
 _SPLITS = {
     "train": ("train", "training", "trainset"),

@@ -196,3 +196,28 @@ def test_a_feature_set_and_labels_are_added_to_stored_units(store, raw, stored):
         store.ingest(folder, "d", label_files="late/{sequence}.txt", label="pain")
     with pytest.raises(InputError, match="stored sequence 's' has 2 rows"):
         store.ingest(raw({"short/s.txt": [1]}), "d", label_files="short/{sequence}.txt", label="z", trim=1)
+
+
+def test_a_trace_is_averaged_even_in_a_sequence_where_it_looks_like_classes(store, raw, stored):
+    def files(name, trace):
+        times = [["time", "x"], *([second, 1] for second in range(len(trace) // 2))]
+        return {
+            f"x_{name}": times,
+            f"y_{name}": [["time", "vas"], *([n / 2, v] for n, v in enumerate(trace))],
+        }
+
+    patterns = {"feature_files": "x_{sequence}", "label_files": "y_{sequence}"}
+    folder = raw(files("calm", [0, 50, 50, 60]) | files("lively", range(40)))
+    store.ingest(folder, "d", **patterns)
+    assert stored("calm").values == {"vas": [25, 55]}
+    raw({f"later/{name}": rows for name, rows in files("new", [0, 10, 10, 10]).items()})
+    store.ingest(folder / "later", "d", **patterns)
+    assert stored("new").values == {"vas": [5, 10]}
+
+
+def test_intervals_that_miss_the_recording_are_not_taken_for_background(paired, notes):
+    features, early_in_ms = "time,x\n0,1\n30,2\n60,3\n", "start,end,value\n200,900,wince\n"
+    with pytest.raises(InputError, match="--label-time-unit"):
+        paired(features, early_in_ms, background="none")
+    assert paired(features, early_in_ms, background="none", align="time").values == {"value": ["none"] * 3}
+    assert "before or after all the units" in notes.text

@@ -34,8 +34,14 @@ def plain(store):
     store.ingest(frame, "d", label="pain", levels="0", set="landmarks")
 
 
+def incomplete(store):
+    """Sequence a has the set `face`, b has it with every value missing, and c does not have it."""
+    store.ingest(pl.DataFrame({"sequence": ["a", "b", "c"], "x": [1, 2, 3], "lacks": 1}), "d", label="lacks")
+    store.ingest(pl.DataFrame({"sequence": ["a", "b"], "y": [1, None]}), "d", set="face")
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-@pytest.mark.parametrize("fill", [awkward, plain])
+@pytest.mark.parametrize("fill", [awkward, plain, incomplete])
 def test_the_printed_command_brings_back_the_same_fingerprint(cli, store, tmp_path, fill, suffix):
     fill(store)
     words = shlex.split(cli("export", "d", tmp_path / f"my [1] data.{suffix}").stdout)[1:]

@@ -21,7 +21,7 @@ def test_names_clocks_and_labels_are_left_out(one, notes):
     header = "name,frameIndex,frameTime,frameLength,Participant ID,f0,word,valence,arousal,class\n"
     found = one(header + "'a',0,0.0,1,7,120,so,0.1,0.2,?\n'a',1,0.5,1,7,130,no,0.3,0.4,?\n", label="arousal")
     assert found.names == {"features": ["f0"]}
-    assert (found.frame, found.time, found.subject) == ([0, 1], [0, 0.5], None)
+    assert (found.frame, found.time, found.subject) == ([0, 1], [0, 0.5], "7")
     assert "hold text or classes: word" in notes.text
     assert "named like labels (--label or --columns takes one by name): valence, class" in notes.text
 
@@ -135,3 +135,30 @@ def test_a_feature_named_after_a_label_is_pointed_out(one, notes):
 def test_a_column_named_somewhat_like_a_clock_is_one_only_if_it_rises(one):
     rows = "".join(f"{row * 7 % 5},{row * row},{row * 3 % 4}\n" for row in range(9))
     assert one("x,Unix Time,reaction_time\n" + rows).names == {"features": ["x", "reaction_time"]}
+
+
+def test_numbered_names_and_counters_of_short_sequences_are_no_features(one):
+    rows = "".join(f"{row // 4},{row // 4},3,{row % 4},{row * 7 % 5}\n" for row in range(12))
+    assert one("sequence,trial_no,Block,sample,hr\n" + rows).names == {"features": ["hr"]}
+
+
+def test_a_slow_signal_is_no_clock_for_rising_at_first(one):
+    rows = "".join(f"{-abs(row - 30)}\n" for row in range(60))
+    assert one("stress_index\n" + rows).names == {"features": ["stress_index"]}
+
+
+def test_remarks_are_no_feature_in_a_file_that_has_none(store, raw, stored):
+    store.ingest(raw({"a.csv": "hr,Notes\n1,\n", "b.csv": "hr,Notes\n2,moved\n"}), "d")
+    assert stored().names == {"features": ["hr"]}
+
+
+def test_a_time_is_in_the_unit_that_its_name_gives(one):
+    found = one("Time (min),hr\n0,1\n2,1\n")
+    assert (found.time, found.names) == ([0, 120], {"features": ["hr"]})
+
+
+def test_unix_milliseconds_are_not_taken_for_seconds(one, notes):
+    text = "time,hr\n1700000000000,1\n1700000000500,1\n"
+    assert one(text).time == [None, None]
+    assert "unlikely to be seconds" in notes.text
+    assert one(text, time_unit="ms").time == [1700000000, 1700000000.5]

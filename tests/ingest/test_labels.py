@@ -82,3 +82,8 @@ def test_rare_classes_and_flat_traces_are_pointed_out(paired, notes):
     paired(["x", *[1] * 300], [("phase", "y"), ("Rset", 0.5), *[("Rest", 0.5)] * 299])
     assert "very rare classes, among 300 labels: 'Rset' (1)" in notes.text
     assert "'y' is flat" in notes.text
+
+
+def test_classes_that_differ_only_in_case_are_pointed_out(store, raw, notes):
+    store.ingest(raw({"t.csv": "x,y\n1,Low\n2,low\n3,high\n"}), "d", label="y")
+    assert "differ only in case: Low, low." in notes.text

@@ -156,6 +156,7 @@ def test_a_dry_run_shows_the_pairs_and_creates_no_store(cli, raw, store):
         (CLEAN.replace("2.5", "2.5x"), {}, "line 3: '2.5x' in column 'pitch' is not a number"),
         ("share,x\n12%,1\n15%,2\n", {}, "line 2: '12%' in column 'share' is not a number"),
         ("1_2_3\n4_5_6\n1_2_3\n", {}, "no columns of numbers.*--separator"),
+        ("subject,x\nP1,1\n,2\nP2,3\n", {}, "line 3 has no subject. Fill in 'subject'"),
         (HEAD, {}, "has no data rows"),
     ],
 )
@@ -219,3 +220,45 @@ def test_times_typed_as_durations_or_written_as_clocks(store, raw, stored):
         store.ingest(source, dataset, sequence_column="file")
         found = stored("a.wav", dataset)
         assert (found.time, found.names) == ([0, 0.02], {"features": ["f0"]})
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "expected"),
+    [
+        ("Subject", "{p}", {"01": 4, "02": 4}),
+        ("participant_id,trial", "{p},{t}", {"01_1": 2, "01_2": 2, "02_1": 2, "02_2": 2}),
+        ("subj,Trial No,time", "{p},{t},{i}", {"01_1": 2, "01_2": 2, "02_1": 2, "02_2": 2}),
+        ("subject,trial,time", "{p},{t},{t}.{i}", {"01": 4, "02": 4}),
+        ("subject,trial", "{p},{t}{i}", {"01": 4, "02": 4}),
+    ],
+    ids=["people", "trials", "the clock starts again", "one clock", "a row for each trial"],
+)
+def test_several_people_are_never_one_sequence(store, raw, stored, header, row, expected):
+    rows = [row.format(p=p, t=t, i=i) + f",{t}" for t in (1, 2) for p in ("01", "02") for i in (0, 1)]
+    store.ingest(raw({"t.csv": "\n".join([f"{header},hr", *rows])}) / "t.csv", "d")
+    assert {name: len(stored(name).time) for name in stored().sequences} == expected
+    assert [stored(name).subject for name in expected] == [name[:2] for name in expected]
+    assert stored().names == {"features": ["hr"]}
+
+
+def test_a_path_outranks_a_tools_participant_number(store, raw, stored):
+    store.ingest(raw({"P07.csv": "participant,x\n7,1\n"}), "d", feature_files="{subject}.csv")
+    assert stored().subject == "P07"
+
+
+def test_a_dry_run_meets_what_is_stored_and_changes_nothing(store, raw):
+    folder = raw({"one.csv": "x,y\n1,0\n2,1\n"})
+    store.ingest(folder, "d", label="y")
+    before = {path: path.read_bytes() for path in store.path.rglob("*") if path.is_file()}
+    raw({"one.csv": "x,y\n1,0\n3,1\n"})
+    with pytest.raises(StoreError, match="--replace"):
+        store.ingest(folder, "d", label="y", dry_run=True)
+    foreseen = store.ingest(folder, "d", label="y", dry_run=True, replace=True)
+    assert {path: path.read_bytes() for path in store.path.rglob("*") if path.is_file()} == before
+    assert foreseen.equals(store.ingest(folder, "d", label="y", replace=True))
+
+
+@pytest.mark.parametrize("values", [np.array([0, 1, 2]), [1, 2, 1], pd.Series([0.5, 1, 2])])
+def test_label_values_are_not_taken_for_positions(store, values):
+    with pytest.raises(OptionError, match="not their values"):
+        store.ingest(np.eye(3), "d", label=values)
