@@ -36,7 +36,7 @@ _which_columns = together(
     _many("--columns", "GLOB", "Take only these features: a name, glob, position from 1 or range like 1-66."),
     _many("--exclude", "GLOB", "Leave these columns of the feature files out."),
     _many("--sequence-column", "COLUMN", "The column that names sequences. Several are joined by _."),
-    _one("--subject-column", "COLUMN", "Default: subject."),
+    _one("--subject-column", "COLUMN", "Default: subject, else participant or the like."),
     _one("--split-column", "COLUMN", "Default: split."),
     _one("--time-column", "COLUMN", "Default: time, timestamp or frameTime."),
     _one("--frame-column", "COLUMN", "Default: frame, frameId or frameIndex."),

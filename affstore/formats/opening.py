@@ -25,7 +25,7 @@ _SIGNATURES = {
 _MAT_VERSIONS = {b"\0\1IM": "mat", b"\1\0MI": "mat", b"\0\2IM": "hdf5"}
 
 
-def binary_format(start: bytes) -> str | None:
+def _binary_format(start: bytes) -> str | None:
     """Name the format of a file that starts with these bytes, or None for text."""
     for signature, name in _SIGNATURES.items():
         if start.startswith(signature):
@@ -51,7 +51,7 @@ def open_table(source: Any, dialect: Dialect, expected: frozenset[str] = frozens
 
 def _open_file(path: Path, dialect: Dialect, expected: frozenset[str]) -> Table:
     with path.open("rb") as handle:
-        kind = binary_format(handle.read(128))
+        kind = _binary_format(handle.read(128))
     match kind:
         case "npy":
             return read_npy(path, dialect)

@@ -1,7 +1,7 @@
 """Corpus layouts, path patterns and alignment: a folder in, checked sequences out.
 
-`pairing` finds the files that belong together, `loading` reads each into a stream, `alignment` lines
-the streams up, `assembling` makes sequences of them, and `ingesting` drives it all.
+`planning` finds the files and `pairing` groups them, `loading` reads each into a stream, `alignment`
+lines the streams up, `assembling` makes sequences of them, and `ingesting` drives it all.
 """
 
 from affstore.ingest.exporting import export

@@ -63,18 +63,16 @@ def _join_key(anchor: Stream, stream: Stream, options: ReadingOptions) -> str:
     one, other = anchor.clock, stream.clock
     if _same_times(one, other) and options.align != "frame":
         return "row"
-    if (
-        one.row_per_frame
-        and other.row_per_frame
-        and one.frame is None is other.frame
-        and not options.label_rate
-    ):
+    # Two files with a row for each frame and no frame numbers must agree in length, which rows check.
+    unnumbered = all(clock.row_per_frame and clock.frame is None for clock in (one, other))
+    if unnumbered and not options.label_rate:
         return "row"
     framed = [clock.frame is not None or clock.row_per_frame for clock in (one, other)]
     usable = {"time": one.time is not None and other.time is not None, "frame": all(framed)}
     for key in usable if options.align == "auto" else [options.align]:
         if usable[key]:
             return key
+    # Both files meant to be joined on a clock, so falling back to rows could shift them in silence.
     for key in usable:
         claimed = [getattr(clock, key) is not None or key in clock.faults for clock in (one, other)]
         if all(claimed) and (fault := one.faults.get(key) or other.faults.get(key)):
@@ -116,8 +114,10 @@ def _trimmed(name: str, streams: list[Stream], options: ReadingOptions, notes: N
     for stream in streams:
         leading = min(options.trim_start, len(stream) - count)
         what = stream.role.removesuffix("s")
-        notes.tell(f"Dropped {{count}} leading {what} rows for --trim-start.", name, leading)
-        notes.tell(f"Dropped {{count}} trailing {what} rows for --trim.", name, len(stream) - count - leading)
+        notes.tell(f"Dropped {{count}} leading {what} [row|rows] for --trim-start.", name, leading)
+        notes.tell(
+            f"Dropped {{count}} trailing {what} [row|rows] for --trim.", name, len(stream) - count - leading
+        )
         cut.append(stream.take(slice(leading, leading + count)))
     return cut
 
@@ -130,7 +130,7 @@ def _shared_clock(streams: list[Stream], notes: Notes) -> Clock:
     for stream in streams:
         for kind, fault in stream.clock.faults.items():
             notes.warn(
-                f"Set aside the {kind} column of {{count}} sequences, and kept their rows in file order.",
+                f"Set aside the {kind} column of {{count}} [sequence|sequences], keeping the file's order.",
                 example=fault,
             )
         if clock.time is None and stream.clock.time is not None:
@@ -212,12 +212,18 @@ def _report(name: str, stream: Stream, units: Clock, windows: Windows | None, ke
     if windows is None:
         assert stream.clock.time is not None and stream.clock.end is not None
         points = ~(stream.clock.end > stream.clock.time)
-        notes.warn("{count} events have no duration, so they label no unit.", name, int(points.sum()))
+        notes.warn(
+            "{count} [event has|events have] no duration, so [it labels|they label] no unit.",
+            name,
+            int(points.sum()),
+        )
         outside = int(_outside(stream.clock, units).sum())
-        notes.warn("{count} intervals lie before or after all the units, and were left out.", name, outside)
+        notes.warn("Left out {count} [interval|intervals] before or after all the units.", name, outside)
         return
     how = ", averaging rows within a unit" if windows.size.max() > 1 else ""
     notes.tell(f"Joined {what} rows to the units on {key}{how}.", name)
-    notes.warn(f"{{count}} units have no {what} row at their {key}.", name, int((windows.size == 0).sum()))
+    notes.warn(
+        f"{{count}} [unit has|units have] no {what} row at their {key}.", name, int((windows.size == 0).sum())
+    )
     unused = len(stream) - windows.rows_used(len(stream))
-    notes.warn(f"{{count}} {what} rows fall in no unit, and were left out.", name, unused)
+    notes.warn(f"{{count}} {what} [row falls|rows fall] in no unit, and [was|were] left out.", name, unused)

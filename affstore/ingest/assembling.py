@@ -14,7 +14,8 @@ from affstore.ingest.frame_files import load_frames
 from affstore.ingest.intervals import label_units
 from affstore.ingest.loading import load
 from affstore.ingest.notes import Notes
-from affstore.ingest.pairing import Group, is_asked_for
+from affstore.ingest.pairing import Group
+from affstore.ingest.planning import is_asked_for
 from affstore.ingest.sequence_table import SequenceTable
 from affstore.ingest.spool import Spool
 from affstore.ingest.streams import Clock, Context, Stream, Values
@@ -101,7 +102,9 @@ class Assembler:
         named = {prefix + name: found[name] + found.get(None, []) for name in inner}
         if any(part.role == "features" for part in group.parts):
             for name in [name for name, some in named.items() if all(s.role != "features" for s in some)]:
-                notes.warn("Skipped the labels of {count} sequences that have no features.", name)
+                notes.warn(
+                    "Skipped the labels of {count} [sequence that has|sequences that have] no features.", name
+                )
                 del named[name]
         return named
 
@@ -135,7 +138,7 @@ class Assembler:
         if "timings" in first and given is None:
             return first["timings"], None
         if stored := self._stored_units(name, streams):
-            notes.tell("{count} sequences were lined up with their stored units.")
+            notes.tell("{count} [sequence was|sequences were] lined up with the stored units.")
             return stored, None
         units = given or self.layout.units
         if units == "labels" and "labels" not in first:

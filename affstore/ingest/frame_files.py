@@ -77,7 +77,7 @@ def _dimension(part: Part) -> str:
 
 def _labels(part: Part, paths: list[str], notes: Notes) -> Floats:
     if part.reading.frame_content == "action units":
-        notes.tell("Computed PSPI from the FACS files of {count} frames.", count=len(paths))
+        notes.tell("Computed PSPI from the FACS files of {count} [frame|frames].", count=len(paths))
         return np.array([_pspi(path, _read([path], part)[0]) for path in paths])
     values = np.concatenate(list(_rows(paths, 1, part)))[:, 0]
     markers = [as_number(marker) for marker in part.reading.missing]

@@ -90,7 +90,7 @@ def one_face(whole: Stream, rows: Rows, cells: Cells, part: Part, notes: Notes) 
     """Keep the rows of the face that the user chose, where a frame can have several."""
     if "face" not in cells and "confidence" not in cells:
         return rows
-    rows = np.arange(len(whole))[rows]
+    rows = np.arange(len(whole)) if isinstance(rows, slice) else rows
     ticks = [cells[kind][rows] for kind in ("frame", "time") if kind in cells]
     repeats = [tick[1:] == tick[:-1] for tick in ticks or [np.zeros(len(rows))]]
     same_frame = np.append(False, np.logical_and.reduce(repeats))
@@ -117,5 +117,5 @@ def one_face(whole: Stream, rows: Rows, cells: Cells, part: Part, notes: Notes) 
             f"{whole.where(rows[same_frame.argmax()])}: {problem}. Choose one of {found} with --face ID, "
             "or each frame's most confident with --face best."
         )
-    notes.tell("Left out {count} rows of other faces.", part.file_name, len(rows) - len(keep))
+    notes.tell("Left out {count} [row|rows] of other faces.", part.file_name, len(rows) - len(keep))
     return rows[keep]

@@ -21,7 +21,8 @@ from affstore.ingest.frame_files import frame_feature_names
 from affstore.ingest.loading import opened
 from affstore.ingest.notes import Notes
 from affstore.ingest.options import IngestOptions, ReadingOptions
-from affstore.ingest.pairing import Group, Part, Plan, make_plan
+from affstore.ingest.pairing import Group, Part
+from affstore.ingest.planning import Plan, make_plan
 from affstore.ingest.sequence_table import read_partition_file, read_sequence_table
 from affstore.ingest.streams import Context
 from affstore.options import build

@@ -10,7 +10,7 @@ import numpy as np
 
 from affstore.errors import InputError, listing
 from affstore.formats.opening import open_table
-from affstore.formats.table import Block, Table, no_rows
+from affstore.formats.table import Block, Table, Texts, no_rows
 from affstore.formats.transcript import is_transcript, read_transcript
 from affstore.ingest import clocks, grouping, intervals, vocabulary
 from affstore.ingest.columns import Roles, find_label_columns, find_roles
@@ -80,12 +80,13 @@ def load(part: Part, context: Context, notes: Notes) -> Iterator[tuple[str | Non
             gathered.read(block)
     whole, cells = gathered.finish(first)
     _account_for_lines(table, int(whole.lines[-1]), roles, part, notes)
+    if "split" in cells:
+        _respell_splits(whole, cells["split"])
     for name, rows in grouping.sequences(whole, cells, roles, notes):
         rows = grouping.one_face(whole, rows, cells, part, notes)
         stream = whole.take(rows)
         stream.subject = grouping.constant(stream, cells, rows, "subject", roles)
-        split = grouping.constant(stream, cells, rows, "split", roles)
-        stream.split = vocabulary.standard_split(split, stream.where(0))
+        stream.split = grouping.constant(stream, cells, rows, "split", roles)
         stream.clock = clocks.checked(stream, roles, part.reading)
         if "lacks" in cells:
             lacking = (cells["lacks"][rows][0] or "").split(part.reading.set_separator)
@@ -94,6 +95,12 @@ def load(part: Part, context: Context, notes: Notes) -> Iterator[tuple[str | Non
             yield from ((name, tier) for tier in intervals.by_tier(stream, cells["tier"][rows], part))
         else:
             yield name, stream
+
+
+def _respell_splits(whole: Stream, splits: Texts) -> None:
+    for spelling in dict.fromkeys(splits.tolist()):
+        rows = splits == spelling
+        splits[rows] = vocabulary.standard_split(spelling, whole.where(rows.argmax()))
 
 
 def _account_for_lines(table: Table, last: int, roles: Roles, part: Part, notes: Notes) -> None:
@@ -107,8 +114,10 @@ def _account_for_lines(table: Table, last: int, roles: Roles, part: Part, notes:
             f"{table.heading.where(empty[0])} is empty. It may be a unit with missing values or nothing at "
             "all, and the rows below it shift accordingly. Pass --empty-rows keep or --empty-rows skip."
         )
-    notes.tell("Passed over {count} empty rows.", part.file_name, len(empty))
-    notes.tell("Passed over {count} lines of titles or notes.", part.file_name, table.heading.title_lines)
+    notes.tell("Passed over {count} empty [row|rows].", part.file_name, len(empty))
+    notes.tell(
+        "Passed over {count} [line|lines] of titles or notes.", part.file_name, table.heading.title_lines
+    )
 
 
 class _Gathered:
@@ -163,7 +172,7 @@ class _Gathered:
         if "success" in self.parts:
             lost = self.parts["success"][-1] == 0
             features[lost] = np.nan
-            text = "{count} rows have success 0, so they are units with no features."
+            text = "{count} [row has|rows have] success 0, so [it is a unit|they are units] with no features."
             self.notes.tell(text, self.part.file_name, int(lost.sum()))
         return features
 

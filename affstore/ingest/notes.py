@@ -2,12 +2,14 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from affstore.errors import listing
 
 log = logging.getLogger("affstore")
+_ONE_OR_MANY = re.compile(r"\[([a-z ]+)\|([a-z ]+)\]")
 
 
 @dataclass
@@ -20,7 +22,10 @@ class _Note:
 
 @dataclass
 class Notes:
-    """Workers gather notes and the driver logs them. `{count}` in a text becomes the total."""
+    """Workers gather notes and the driver logs them.
+
+    `{count}` in a text becomes the total, and `[row|rows]` the form that agrees with it.
+    """
 
     # The entries of --map and --exclude that have matched something.
     used: set[str] = field(default_factory=set)
@@ -44,9 +49,9 @@ class Notes:
 
     def log(self) -> None:
         for (level, text), note in sorted(self._notes.items(), key=lambda item: item[0][0]):
-            text = text.replace("{count}", f"{note.count:,}").replace(
-                "{mean}", f"{note.total / note.count:.2f}"
-            )
+            text = _ONE_OR_MANY.sub(r"\1" if note.count == 1 else r"\2", text)
+            text = text.replace("{count}", f"{note.count:,}")
+            text = text.replace("{mean}", f"{note.total / note.count:.2f}")
             if places := dict.fromkeys(filter(None, note.places)):
                 text = f"{text.removesuffix('.')} ({listing(places, 3)})."
             log.log(level, "%s", f"{text} First: {note.example}." if note.example else text)

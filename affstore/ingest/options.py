@@ -86,11 +86,9 @@ class ReadingOptions:
         _refuse_label_values(self.label)
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is None:
-                setattr(self, field.name, field.default)
-            elif field.type == Words:
+            if field.type == Words:
                 setattr(self, field.name, _words(value))
-            elif field.type == str | None:
+            elif field.type == str | None and value is not None:
                 setattr(self, field.name, _word(value))
         for name in ("label", "columns", "exclude", "map", "missing", "classes"):
             setattr(self, name, tuple(map(one_spelling, getattr(self, name))))

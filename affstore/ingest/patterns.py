@@ -29,7 +29,7 @@ class Pattern:
         self.text = text
         folder, slash, self._file = text.rpartition("/")
         self._folder = re.compile(_translate(folder + slash, {}, text))
-        self.names = list(re.compile(_translate(text, {}, text)).groupindex)
+        _translate(self._file, {}, text)  # refuses a stray brace even if no folder matches
 
     def matches(self, folder: str, files: list[str]) -> Iterator[tuple[str, Names]]:
         """Yield each matching file of a folder, with what its path gives the names."""

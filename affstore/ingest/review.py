@@ -11,7 +11,7 @@ from affstore.errors import InputError, listing
 from affstore.ingest.assembling import MOST_CLASSES, Assembler, Findings, looks_like_classes
 from affstore.ingest.notes import Notes
 from affstore.ingest.options import ReadingOptions
-from affstore.ingest.pairing import Plan, matches_label
+from affstore.ingest.planning import Plan, matches_label
 from affstore.ingest.values import is_labelled, is_text
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.staging import NewSequence, StagedSet
@@ -42,7 +42,7 @@ def describe(sequence: NewSequence, origin: str, features: dict[str, StagedSet],
         facts.classes[dimension] = Counter(known.tolist()) if looks_like_classes(known) else None
         if len(known) > 1 and (known == known[0]).all():
             say = notes.tell if is_text(known) else notes.warn
-            say(f"{dimension!r} is flat, never changing, in {{count}} sequences.", sequence.name)
+            say(f"{dimension!r} is flat, never changing, in {{count}} [sequence|sequences].", sequence.name)
     return facts
 
 
@@ -73,11 +73,11 @@ def mistaken_for_classes(sequences: list[Facts], findings: Findings, stored: Dat
 
 
 def refuse_row_counts(findings: Findings) -> None:
-    if findings.row_counts:
+    if count := len(findings.row_counts):
         cases = "".join(f"\n  {case}" for case in findings.row_counts)
         raise InputError(
-            f"Files that are joined by row differ in length, in {len(findings.row_counts):,} "
-            f"sequences:{cases}\nPass --trim N to drop up to N trailing rows, or --trim-start N to drop "
+            f"Files that are joined by row differ in length, in {count:,} sequence{'s' * (count > 1)}:"
+            f"{cases}\nPass --trim N to drop up to N trailing rows, or --trim-start N to drop "
             "leading ones. If they run at different rates, give those with --feature-rate and "
             "--label-rate. If a first row is a header, pass --header first or --label-header first."
         )
@@ -138,10 +138,8 @@ def _refuse_twins(sequences: list[Facts]) -> None:
 def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings: Findings) -> None:
     """Note what is allowed but deserves a look."""
     notes, options = findings.notes, assembler.context.options
-    if plan.skipped:
-        notes.tell(
-            f"Skipped {len(plan.skipped):,} files: {listing((Path(p).name for p in plan.skipped), 4)}."
-        )
+    skipped = listing((Path(path).name for path in plan.skipped), 4)
+    notes.tell(f"Skipped {{count}} [file|files]: {skipped}.", count=len(plan.skipped))
     for entry in options.map:
         notes.warn(f"--map {entry} matched no label.", count=entry not in notes.used)
     dimensions = dimensions_of(sequences)
@@ -151,14 +149,17 @@ def point_out(sequences: list[Facts], assembler: Assembler, plan: Plan, findings
         say = notes.tell if facts.split == "test" else notes.warn
         lacking = [name for name in dimensions if not facts.labelled.get(name)]
         say(
-            f"{{count}} sequences have no {listing(lacking)} labels, and are kept for prediction.",
+            f"{{count}} [sequence has|sequences have] no {listing(lacking)} labels, "
+            "and [is|are] kept for prediction.",
             facts.name,
             bool(lacking),
         )
         for key in sets.keys() - facts.features.keys():
-            notes.warn(f"{{count}} sequences have no file for the feature set {key!r}.", facts.name)
+            notes.warn(
+                f"{{count}} [sequence has|sequences have] no file for the feature set {key!r}.", facts.name
+            )
         if assembler.table.subjects and facts.name not in assembler.table.subjects:
-            notes.warn("{count} sequences are not in the sequence table.", facts.name)
+            notes.warn("{count} [sequence is|sequences are] not in the sequence table.", facts.name)
     if not any(facts.subject or facts.name in stored for facts in sequences):
         notes.tell("No subjects are known. Cross-validation needs --subject-column or --sequence-table.")
     if not sets and not stored:
@@ -178,7 +179,7 @@ def _point_out_copies(sequences: list[Facts], notes: Notes) -> None:
         if any(part.empty_units < facts.units for part in parts):
             original = first.setdefault(tuple(sorted(part.content for part in parts)), facts)
             where = ", which is in another split" if original.split != facts.split else ""
-            text = f"{{count}} sequences have the very same features as another{where}."
+            text = f"{{count}} [sequence has|sequences have] the very same features as another{where}."
             notes.warn(text, f"{facts.name} = {original.name}", original is not facts)
 
 
@@ -203,7 +204,9 @@ def _point_out_odd_classes(dimension: str, sequences: list[Facts], rule: str | N
 def _point_out_missing(key: str, sequences: list[Facts], notes: Notes) -> None:
     parts = [facts.features[key] for facts in sequences]
     for facts, part in zip(sequences, parts, strict=True):
-        notes.tell(f"{{count}} units are empty in the feature set {key!r}.", facts.name, part.empty_units)
+        notes.tell(
+            f"{{count}} [unit is|units are] empty in the feature set {key!r}.", facts.name, part.empty_units
+        )
     present = sum(facts.units for facts in sequences) - sum(part.empty_units for part in parts)
     missing = np.sum([part.missing for part in parts], axis=0)
     if mostly := [

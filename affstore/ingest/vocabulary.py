@@ -38,6 +38,8 @@ def _numbered(*names: str) -> tuple[str, ...]:
 SUBJECT = (*_numbered("subject", "participant", "patient", "subj", "ppt"), "pid")
 # What tells one person's recordings apart, from the widest to the narrowest.
 RECORDING = _numbered("visit", "session", "block", "recording", "video", "clip", "trial")
+# In an export, the column that lists the feature sets which a sequence does not have.
+LACKS = "lacks"
 
 BOOKKEEPING = frozenset(
     [
@@ -47,6 +49,7 @@ BOOKKEEPING = frozenset(
         *END,
         *SUBJECT,
         *RECORDING,
+        LACKS,
         *_numbered("sequence", "segment", "speaker", "row", "fold"),
         *("split", "partition", "unit", "index", "idx", "id", "unnamed0", "indexlevel0"),
         *("name", "instancename", "file", "filename", "input", "date", "datetime", "approxtime"),
@@ -59,8 +62,6 @@ LABELS = DIMENSIONS | {
 }
 # Left empty, these are text that nobody wrote, not features that are all missing.
 REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
-# In an export, the column that lists the feature sets which a sequence does not have.
-LACKS = "lacks"
 # What an index is called once R has read it back.
 ROW_NAMES = ("X", "X.1", "...1", "V1")
 # These may be features, such as a reaction time, but not if they only ever rise.

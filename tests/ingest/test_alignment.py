@@ -39,8 +39,8 @@ def test_trimming(paired, notes):
 def test_frames_join_on_their_numbers(paired, notes):
     found = paired("frame,x\n1,5\n2,6\n4,7\n", "frame,y\n2,0\n3,0\n4,1\n")
     assert (found.frame, found.values) == ([1, 2, 4], {"y": [None, 0, 1]})
-    assert "1 units have no label row" in notes.text
-    assert "1 label rows fall in no unit" in notes.text
+    assert "1 unit has no label row" in notes.text
+    assert "1 label row falls in no unit" in notes.text
 
 
 def test_frames_counted_from_zero_and_from_one_are_not_joined_in_silence(paired):
@@ -168,7 +168,7 @@ def test_boris_behaviours_that_overlap_become_dimensions(paired, notes):
     found = paired(FRAMES, labels, tier_column="Behavior", background="no")
     assert found.values == {"guard": ["guard"] * 2 + ["no"] * 3, "sigh": ["no", "sigh", "sigh", "no", "no"]}
     assert found.subject is None
-    assert "1 events have no duration" in notes.text
+    assert "1 event has no duration" in notes.text
 
 
 def test_intervals_need_timed_features(paired):

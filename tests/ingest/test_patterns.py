@@ -43,7 +43,7 @@ def test_files_pair_on_the_names_they_share(store, raw, stored, notes):
     found = stored("two")
     assert (found.subject, found.split, found.values) == ("P1", "train", {"fear": [1, 1], "joy": [1, 0]})
     assert found.features == {"audio": [[1.5], [1]], "video": [[1.5], [2]]}
-    assert "1 label files that pair with no feature file" in notes.text
+    assert "1 label file that pairs with no feature file" in notes.text
     store.ingest(folder, "e", **patterns, set="video", label="fear")
     assert (list(stored("two", "e").features), list(stored("two", "e").values)) == (["video"], ["fear"])
 

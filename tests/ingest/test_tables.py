@@ -28,6 +28,7 @@ AS_SAVED = {
     "capitals": CLEAN.replace("subject,sequence,split,time", "Subject,SEQUENCE,Split,Time").replace(
         "devel", "Dev"
     ),
+    "a split spelt in two ways": CLEAN.replace("train", "TRAIN", 1),
     "stray spaces": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
