@@ -1,0 +1,109 @@
+"""`compare`: two runs on the same units."""
+
+import logging
+
+import numpy as np
+import polars as pl
+
+from affstore.errors import InputError, OptionError, listing
+from affstore.experiments.significance import SCORES, Tally, caveats, interval, paired
+from affstore.experiments.stored_runs import Row, add_counts, find_row, result_rows, system_name
+from affstore.options import check_choice
+from affstore.warehouse import Warehouse
+from affstore.warehouse.queries import Queries, connect
+
+log = logging.getLogger("affstore")
+_FRACTIONS = "run run_low run_high other other_low other_high difference low high p p_wilcoxon"
+
+
+def compare(warehouse: Warehouse, run: str, other: str, group_by: str) -> pl.DataFrame:
+    """Returns a row for WA and one for UA."""
+    check_choice("grouping", group_by, ("subject", "sequence"))
+    with warehouse.reading() as manifest, connect(warehouse.root, manifest) as queries:
+        stored = result_rows(queries)
+        first, second = find_row(stored, run), find_row(stored, other)
+        if first is second:
+            raise OptionError(
+                "That is the same run twice. For two values of k in a sweep, write RUN:5 RUN:9."
+            )
+        _check_same_units(first, second)
+        add_counts(queries, [first, second])
+        ours, theirs = (
+            row["tally"] if group_by == "subject" else _by_sequence(queries, row) for row in (first, second)
+        )
+        if ours.subjects != theirs.subjects or not np.array_equal(ours.units, theirs.units):
+            raise InputError(
+                "The sequences' subjects changed between these runs. Train both on today's data."
+            )
+        _describe(first, second, {name: dataset.fingerprint for name, dataset in manifest.items()})
+    if group_by == "sequence" and _shares_subjects(first["tally"], ours):
+        log.warning("Some subjects have several sequences, so these intervals and p-values are too small.")
+    for note in caveats(ours, group_by):
+        log.warning("%s", note)
+    rows = []
+    for score in SCORES:
+        row = {"score": score, f"{group_by}s": len(ours.subjects), **paired(ours, theirs, score)}
+        for side, result, tally in (("run", first, ours), ("other", second, theirs)):
+            low, high = interval(tally, score)
+            row |= {side: result[score], f"{side}_low": low, f"{side}_high": high}
+        rows.append(row)
+    counts = dict.fromkeys(("better", "worse", f"{group_by}s"), pl.Int64())
+    return pl.DataFrame(
+        rows, {"score": pl.String(), **dict.fromkeys(_FRACTIONS.split(), pl.Float64()), **counts}
+    )
+
+
+def _check_same_units(first: Row, second: Row) -> None:
+    if first["dimension"] != second["dimension"]:
+        raise InputError(
+            f"One run is on {first['dimension']!r} and the other on {second['dimension']!r}. "
+            "Compare runs on one dimension."
+        )
+    if first["scored"] != second["scored"]:
+        changed = ["the data or its levels"] if first["fingerprint"] != second["fingerprint"] else []
+        raise InputError(
+            f"These runs were not scored on the same units and levels ({first['units']:,} and "
+            f"{second['units']:,} units), so they cannot be paired. They differ in: "
+            f"{listing(changed + _differences(first, second))}. Train both on the same data, with the same "
+            "--cv, --where and --delay."
+        )
+
+
+def _differences(first: Row, second: Row) -> list[str]:
+    ours, theirs = first["options"], second["options"]
+    return [
+        f"{name} ({ours[name] or 'none'} against {theirs[name] or 'none'})"
+        for name in ours
+        if name not in ("system", "k") and ours[name] != theirs.get(name, ours[name])
+    ]
+
+
+def _describe(first: Row, second: Row, fingerprints: dict[str, str]) -> None:
+    for side, row in (("run", first), ("other", second)):
+        what = f"{row['dimension']}, {system_name(row)}, from {row['command']} on {row['dataset']}"
+        choice = "; RUN:K chooses another k" if row["command"] == "sweep" else ""
+        log.info("%s: %s (%s%s).", side, what, row["run_id"][:8], choice)
+        if row["fingerprint"] != fingerprints[row["dataset"]]:
+            log.warning("Run %s predates a change to the data or its levels.", row["run_id"][:8])
+    if differences := _differences(first, second):
+        log.info("Their options differ too: %s.", listing(differences))
+
+
+def _by_sequence(queries: Queries, row: Row) -> Tally:
+    if row["command"] == "sweep":
+        raise OptionError(
+            "A sweep keeps no counts for each sequence. Use runs from `train` with --group-by sequence."
+        )
+    counts = queries.rows(
+        """SELECT sequence, level, predicted, count(*) AS units FROM predictions
+        WHERE run_id = ? AND level IS NOT NULL GROUP BY ALL""",
+        [row["run_id"]],
+    )
+    names, places = np.unique(counts["sequence"].to_numpy(), return_inverse=True)
+    confusions = np.zeros((len(names), *np.shape(row["confusion"])), np.int64)
+    confusions[places, counts["level"].to_numpy(), counts["predicted"].to_numpy()] = counts["units"]
+    return Tally.of(names.tolist(), confusions)
+
+
+def _shares_subjects(subjects: Tally, sequences: Tally) -> bool:
+    return None not in subjects.subjects and len(subjects.subjects) < len(sequences.subjects)

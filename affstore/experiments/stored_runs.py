@@ -1,0 +1,64 @@
+"""Reading back what runs produced, from the warehouse alone."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from affstore.errors import NotFoundError, OptionError, listing
+from affstore.experiments.significance import Tally
+from affstore.models.recipe import Recipe
+from affstore.warehouse.queries import Queries
+
+Row = dict[str, Any]  # of `stored_results`: a run, or one k of a sweep's run
+_LARGE = "confusion, subjects, subject_confusions, emissions"
+
+
+def result_rows(queries: Queries) -> list[Row]:
+    """Every row, oldest first, without the columns that `add_counts` reads."""
+    query = f"SELECT * EXCLUDE ({_LARGE}) FROM stored_results ORDER BY finished, dimension, run_id, k_min"
+    return [row | {"options": json.loads(row["options"])} for row in queries.rows(query).to_dicts()]
+
+
+def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
+    """Give each row its confusions, its emissions and a `tally`."""
+    wanted = {(row["run_id"], row["k_min"]): row for row in rows}
+    found = queries.rows(
+        f"SELECT run_id, k_min, {_LARGE} FROM stored_results WHERE list_contains(?, run_id || ':' || k_min)",
+        [[f"{run_id}:{k}" for run_id, k in wanted]],
+    )
+    for counts in found.iter_rows(named=True):
+        tally = Tally.of(counts["subjects"], counts.pop("subject_confusions"))
+        wanted[counts["run_id"], counts["k_min"]].update(counts, tally=tally)
+
+
+def find_row(rows: Sequence[Row], reference: str) -> Row:
+    """`reference` is a run id or its start, followed for a sweep's run by `:K` to choose its k_min."""
+    start, _, k = str(reference).strip().partition(":")
+    found = [row for row in rows if start and row["run_id"].startswith(start)]
+    ids = sorted({row["run_id"] for row in found})
+    if not ids:
+        raise NotFoundError(
+            f"No run {start!r} has results here. To list those that do: "
+            'affstore sql "select distinct run_id, dataset, dimension, system, command from results"'
+        )
+    if len(ids) > 1:
+        raise OptionError(f"Several run ids start with {start!r}: {listing(ids, 4)}. Give more of it.")
+    by_k = {str(row["k_min"]): row for row in found}
+    if k and k not in by_k:
+        raise OptionError(f"Run {ids[0]} has no k_min {k!r}. It has: {listing(by_k, 20)}.")
+    return by_k[k or str(usual_k([row["k_min"] for row in found]))]
+
+
+def usual_k(ks: Collection[int], wanted: int | None = None) -> int:
+    """The k that stands for a sweep: the nearest to `train`'s. Its best k would flatter it."""
+    aim = wanted or Recipe().k_min
+    return min(ks, key=lambda k: abs(k - aim))
+
+
+def k_text(row: Row) -> str:
+    return "" if row["system"] == "auto" else ":".join(map(str, dict.fromkeys((row["k_min"], row["k_max"]))))
+
+
+def system_name(row: Row) -> str:
+    """Such as `b, k=9:20`."""
+    return ", k=".join(filter(None, (row["system"], k_text(row))))
