@@ -49,7 +49,6 @@ class Store:
         """Ingest two small synthetic corpora as `demo-audio` and `demo-pain`, and train on both."""
         from affstore.synthetic import write_avec2011, write_unbc
 
-        self._runs.check_ours()
         with TemporaryDirectory() as raw:
             write_avec2011(
                 Path(raw, "audio"), subjects=16, sequences=2, units=300, features=40, devel_share=0.5
@@ -100,12 +99,14 @@ class Store:
 
     def stats(self, dataset: str, *, by: str = "dataset") -> pl.DataFrame:
         """Describe each dimension's labels, for the whole dataset or `by` subject, sequence or split."""
-        from affstore.warehouse.queries import connect
+        from affstore.warehouse.queries import connect_to_label_runs
         from affstore.warehouse.statistics import label_statistics
 
-        with self._warehouse.snapshot(dataset) as snapshot:
-            with connect(snapshot.root, {dataset: snapshot.dataset}) as queries:
-                return label_statistics(queries, by)
+        with (
+            self._warehouse.snapshot(dataset) as snapshot,
+            connect_to_label_runs(snapshot.root, snapshot.dataset) as queries,
+        ):
+            return label_statistics(queries, by)
 
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pl.DataFrame:
         """Answer a read-only DuckDB query over the store's views. `parameters` fill its `?` marks."""
@@ -132,14 +133,16 @@ class Store:
             return arrays(select(snapshot, where, several(split)), dimension, chosen)
 
     def train(self, dataset: str | None = None, **options: Any) -> pl.DataFrame:
-        """Fit and score systems. Returns a row for each dimension and system, each logged as a run with a model."""
+        """Fit and score systems. Each dimension and system gives a row, and a run with a model."""
         from affstore.experiments.options import train_options
 
         checked = train_options(options | {"dataset": dataset})
         with self._call("train", checked.dataset) as call:
-            from affstore.experiments.retraining import train_and_register
-
-            return train_and_register(call, checked)
+            if checked.register is None:
+                from affstore.experiments.training import train
+            else:
+                from affstore.experiments.retraining import train_and_register as train
+            return train(call, checked)
 
     def sweep(self, dataset: str | None = None, **options: Any) -> pl.DataFrame:
         """Give the rows of `train` for every `k_min` in the range `k`, from one search."""
@@ -151,8 +154,20 @@ class Store:
 
             return sweep(call, checked)
 
+    def report(self, dataset: str, **options: Any) -> Path:
+        """Write one offline HTML file on a dataset's labels and runs. Returns its path."""
+        from affstore.reports.writing import report
+
+        return report(self._warehouse, dataset, options)
+
+    def compare(self, run: str, other: str, *, group_by: str = "subject") -> pl.DataFrame:
+        """Test `run` minus `other` over subjects. Returns a row for WA and one for UA."""
+        from affstore.experiments.comparison import compare
+
+        return compare(self._warehouse, run, other, group_by)
+
     def retrain(self, run: str, *, if_changed: bool = False, **options: Any) -> pl.DataFrame:
-        """Repeat a run (an id, or `name@alias`) on today's data. Options of `train` override the logged ones."""
+        """Repeat a run (an id, or `name@alias`) on today's data. Options override the logged ones."""
         from affstore.experiments.retraining import retrain
 
         given = {name: value for name, value in options.items() if value is not None}
@@ -222,11 +237,10 @@ class Store:
 
     @contextmanager
     def _call(self, command: str, dataset: str | None = None) -> "Iterator[Call]":
-        """A missing dataset or an unreachable server is found here, before any long work."""
-        if dataset:
+        if dataset:  # a misspelt name should not wait for the imports
             find_dataset(self._warehouse.manifest(), dataset)
         from affstore.experiments.recording import Call
-        from affstore.tracking.tracker import tracking
+        from affstore.tracking.connection import Connection
 
-        with tracking(self._runs, create=command != "score" and bool(dataset)) as tracker:
-            yield Call(self._warehouse, tracker, command)
+        with Connection(self._runs, create=command != "score" and bool(dataset)) as connection:
+            yield Call(self._warehouse, connection, command)

@@ -64,7 +64,7 @@ class Corpus:
 
 
 def make_dataset(**shape: Any) -> pl.DataFrame:
-    """A table with `subject, sequence, split, time`, features `f0, f1, ...` and ratings. Takes `Corpus`'s options."""
+    """A `Corpus` as a table: `subject, sequence, split, time`, features `f0, f1, ...` and ratings."""
     corpus = Corpus(**shape)
     return pl.concat(
         pl.DataFrame(
@@ -82,7 +82,7 @@ def make_dataset(**shape: Any) -> pl.DataFrame:
 
 
 def write_avec2011(folder: str | PathLike[str], *, test_sequences: int = 2, **shape: Any) -> None:
-    """Write word features as openSMILE's ARFF and labels as `.dat` files. The last sequences become the test set."""
+    """Write a `Corpus` as openSMILE's ARFF and `.dat` labels. The last sequences become the test set."""
     corpus, root = Corpus(dimensions=AVEC_DIMENSIONS, **shape), Path(folder)
     for name in ("audio", "labels"):
         (root / name).mkdir(parents=True, exist_ok=True)

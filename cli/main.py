@@ -1,11 +1,13 @@
 """The `affstore` command: its subcommands, its notes, and the one place where failures are caught."""
 
 import errno
+import gc
 import logging
+import os
 from typing import Any
 
 import click
-from affstore_cli import data, ingest, models, training
+from affstore_cli import data, ingest, models, reports, training
 
 from affstore import AffstoreError, __version__
 
@@ -55,8 +57,19 @@ def main(store: str | None) -> None:
 
 for command in (
     *(training.demo, ingest.ingest, data.ls, data.stats, data.sql, data.levels),
-    *(training.train, training.sweep, training.ui),
+    *(training.train, training.sweep, reports.report, reports.compare, training.ui),
     *(models.predict, models.score, models.retrain),
     *(ingest.export, data.rm, data.check),
 ):
     main.add_command(command)
+
+
+def run() -> None:
+    """The entry point. Imports make many lasting objects, which the collector need not keep visiting."""
+    gc.set_threshold(200_000)
+    # Idle BLAS threads otherwise spin for tens of milliseconds, on the cores that the search needs next.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    try:
+        main()
+    finally:
+        gc.freeze()

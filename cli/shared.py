@@ -1,5 +1,6 @@
 """What the commands have in common: the store, and options that mean the same everywhere."""
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,12 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def open_store() -> "Store":
+    context = click.get_current_context()
+    if jobs := context.params.get("jobs"):
+        os.environ.setdefault("POLARS_MAX_THREADS", str(jobs))  # read once, as Polars loads
     from affstore import Store
 
-    return Store(click.get_current_context().find_root().params["store"])
+    return Store(context.find_root().params["store"])
 
 
 def together(*decorators: Decorator) -> Decorator:

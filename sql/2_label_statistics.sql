@@ -12,50 +12,67 @@ SELECT dataset, sequence, CASE scope
 END AS part
 FROM sequences;
 
--- Labelled units by level, and by the level before where they end a pair. Shares, transitions
--- and the entropy rate all follow from these counts.
+-- The units that do not just repeat the level before them. Labels change slowly, so these are few,
+-- and every statistic follows from them.
+CREATE VIEW label_breaks AS
+SELECT dataset, sequence, dimension, unit, level, previous_level FROM label_rows WHERE NOT repeats;
+
+-- A label run lasts from a labelled break to the next break, or to the end of the sequence.
+-- `previous_level` is the level that it follows, and NULL after a gap.
+CREATE VIEW label_runs AS
+SELECT dataset, sequence, subject, split, dimension, level, unit AS start_unit,
+    coalesce(next_break, units) - unit AS length, previous_level
+FROM (
+    SELECT *, lead(unit) OVER (PARTITION BY dataset, sequence, dimension ORDER BY unit) AS next_break
+    FROM label_breaks
+) JOIN sequences USING (dataset, sequence)
+WHERE level IS NOT NULL;
+
+-- Labelled units by level, and by the level before where they end a pair. A label run's first unit
+-- follows another level or none, and the rest follow its own.
 CREATE MACRO label_counts(scope) AS TABLE
 SELECT dataset, dimension, part, previous_level, level, sum(units)::BIGINT AS units
 FROM (
-    SELECT dataset, sequence, dimension, previous_level, level, count(*) AS units
-    FROM label_rows WHERE level IS NOT NULL GROUP BY ALL
-) JOIN parts(scope) USING (dataset, sequence)
+    SELECT dataset, dimension, part, level,
+        unnest([previous_level, level]) AS previous_level, unnest([count(*), sum(length - 1)]) AS units
+    FROM label_runs JOIN parts(scope) USING (dataset, sequence)
+    GROUP BY dataset, dimension, part, level, previous_level
+)
+WHERE units > 0
 GROUP BY ALL;
 
--- p(i): the share of labelled units at each level.
-CREATE MACRO label_shares_by(scope) AS TABLE
-SELECT *, units / sum(units) OVER (PARTITION BY dataset, dimension, part) AS share
-FROM (SELECT dataset, dimension, part, level, sum(units)::BIGINT AS units FROM label_counts(scope) GROUP BY ALL);
+-- Those counts with p(j|i), unsmoothed, and with p(i), the share of labelled units, for both of their levels.
+CREATE MACRO label_probabilities(scope) AS TABLE
+WITH counts AS MATERIALIZED (
+    SELECT *,
+        CASE WHEN previous_level IS NOT NULL
+            THEN units / sum(units) OVER (PARTITION BY dataset, dimension, part, previous_level) END AS probability,
+        sum(units) OVER (PARTITION BY dataset, dimension, part, level)
+            / sum(units) OVER (PARTITION BY dataset, dimension, part) AS share
+    FROM label_counts(scope)
+)
+SELECT c.*, before.share AS previous_share
+FROM counts c LEFT JOIN (SELECT DISTINCT dataset, dimension, part, level, share FROM counts) before
+    ON (c.dataset, c.dimension, c.previous_level) = (before.dataset, before.dimension, before.level)
+    AND c.part IS NOT DISTINCT FROM before.part;
 
--- p(j|i), from pair counts, without smoothing. A transition that never happens has no row.
+CREATE MACRO label_shares_by(scope) AS TABLE
+SELECT dataset, dimension, part, level, sum(units)::BIGINT AS units, share
+FROM label_probabilities(scope)
+GROUP BY ALL;
+
+-- A transition that never happens has no row.
 CREATE MACRO label_transitions_by(scope) AS TABLE
-SELECT dataset, dimension, part, previous_level AS from_level, level AS to_level, units AS count,
-    units / sum(units) OVER (PARTITION BY dataset, dimension, part, previous_level) AS probability
-FROM label_counts(scope)
+SELECT dataset, dimension, part, previous_level AS from_level, level AS to_level, units AS count, probability
+FROM label_probabilities(scope)
 WHERE previous_level IS NOT NULL;
 
 -- -Σ p(i) Σ p(j|i) log2 p(j|i), in bits a unit (Meng & Bianchi-Berthouze 2014, Eq. 1). NULL without pairs.
 CREATE MACRO label_entropy_by(scope) AS TABLE
-SELECT s.dataset, s.dimension, s.part,
-    sum(share * probability * log2(1 / probability) ORDER BY from_level, to_level) AS entropy_rate
-FROM label_shares_by(scope) s
-LEFT JOIN label_transitions_by(scope) t
-    ON (s.dataset, s.dimension, s.level) = (t.dataset, t.dimension, t.from_level)
-    AND s.part IS NOT DISTINCT FROM t.part
+SELECT dataset, dimension, part,
+    sum(previous_share * probability * log2(1 / probability) ORDER BY previous_level, level) AS entropy_rate
+FROM label_probabilities(scope)
 GROUP BY ALL;
-
--- A label run starts at each labelled unit that does not repeat the level of a pair. It lasts
--- until the next start, the next unlabelled unit, or the end of the sequence.
-CREATE VIEW label_runs AS
-SELECT dataset, sequence, subject, split, dimension, level, unit AS start_unit,
-    coalesce(next_break, units) - unit AS length
-FROM (
-    SELECT dataset, sequence, dimension, level, unit,
-        lead(unit) OVER (PARTITION BY dataset, sequence, dimension ORDER BY unit) AS next_break
-    FROM label_rows
-    WHERE previous_level IS NULL OR previous_level <> level
-) JOIN sequences USING (dataset, sequence)
-WHERE level IS NOT NULL;
 
 CREATE MACRO run_lengths_by(scope) AS TABLE
 SELECT dataset, dimension, part, level,

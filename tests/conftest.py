@@ -7,12 +7,12 @@ import time
 from pathlib import Path
 
 import pytest
+from affstore_cli.main import main
 from click.testing import CliRunner
 
 from affstore import Store, make_dataset
 from affstore.tracking.folder import RunsFolder
 from affstore.tracking.tracker import tracking
-from affstore_cli.main import main
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -93,7 +93,7 @@ def _need_subjects(selection: Selection, purpose: str) -> None:
         name for name, subject in zip(selection.names, selection.subjects, strict=True) if subject is None
     ]:
         raise InputError(
-            f"{purpose} needs to know the subjects, and {listing(nameless, 5)} have none. Give them at ingest "
+            f"{purpose} needs subjects, and {listing(nameless, 5)} have none. Give them at ingest "
             "(a subject column, {subject} in a pattern, or --sequence-table), or pass --group-by sequence "
             "if no person is in two sequences."
         )
@@ -120,7 +120,7 @@ def _report_leaks(plan: Plan) -> None:
         )
     if twins:
         plan.warnings["recordings_on_both_sides"] = (
-            f"The same recording is both fitted on and scored, which inflates the scores: {listing(sorted(twins), 5)}."
+            f"One recording is on both sides, which inflates the scores: {listing(sorted(twins), 5)}."
         )
     if None in subjects:
         log.info("Some subjects are unknown, so a person on both sides would go unnoticed.")

@@ -60,7 +60,7 @@ class TrainOptions(Recipe):
             )
 
     def logged(self) -> dict[str, Any]:
-        """Everything that decides the results, in plain types. A scikit-learn classifier is only described."""
+        """All that decides the results, in plain types. A classifier object is only described."""
         values = {
             field.name: getattr(self, field.name) for field in fields(self) if field.name not in _NOT_LOGGED
         }

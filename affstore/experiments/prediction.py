@@ -49,7 +49,7 @@ def predict_stored(model: Model, selection: Selection) -> pl.DataFrame:
 
 
 def segments(predictions: pl.DataFrame) -> pl.DataFrame:
-    """Stretches of one predicted level. Each ends where the next unit starts, and the last a usual step later."""
+    """Stretches of one predicted level. Each ends where the next starts; the last, a usual step on."""
     time = pl.col("time")
     ends = time.shift(-1).fill_null(time + time.diff().median()).over("sequence")
     own = pl.coalesce(
@@ -86,8 +86,8 @@ def write_label_files(predictions: pl.DataFrame, dimension: str, folder: Path) -
 def score(
     call: Call, reference: str, dataset: str, dimension: str | None, splits: Sequence[str], where: str | None
 ) -> pl.DataFrame:
-    run_id = saved_models.find_run(call.tracker, reference)
-    model = saved_models.load(call.tracker, run_id)
+    run_id = saved_models.find_run(call.connection.open(), reference)
+    model = saved_models.load(call.connection.open(), run_id)
     dimension = dimension or model.dimension
     with call.warehouse.snapshot(dataset) as snapshot:
         selection, tags = select(snapshot, where, splits), {"model_run": run_id}
@@ -132,7 +132,7 @@ def score_selection(model: Model, selection: Selection, dimension: str) -> Score
     truth = selection.truths([dimension], model.about["delay"])[dimension] if selection.names else None
     if truth is None or (truth.levels < 0).all():
         raise InputError(
-            f"Dataset {selection.dataset.name!r} has no {dimension!r} labels to score, apart from test sequences "
+            f"Dataset {selection.dataset.name!r} has no {dimension!r} labels, apart from test sequences "
             "and those the model was fitted on. --split names such sequences."
         )
     scored = Scored(selection, dimension, truth, model.level_names)
@@ -143,7 +143,7 @@ def score_selection(model: Model, selection: Selection, dimension: str) -> Score
 
 
 def fitted_on(model: Model, selection: Selection) -> np.ndarray:
-    """Which sequences the model was fitted on: the same features under any name, or a namesake since replaced."""
+    """The sequences that the model was fitted on: by their features, or by name if since replaced."""
     recordings = set(model.about["recordings"])
     names = set(model.about["sequences"] if selection.dataset.name == model.about["dataset"] else ())
     pairs = zip(selection.names, selection.recordings(), strict=True)

@@ -15,9 +15,9 @@ from affstore.models.emissions import Table
 from affstore.models.recipe import Trial
 from affstore.models.systems import LaterStages
 from affstore.models.votes import outcomes
+from affstore.tracking.connection import Connection
 from affstore.tracking.pictures import Matrix
 from affstore.tracking.runs import NewRun, logged
-from affstore.tracking.tracker import Tracker
 from affstore.warehouse import Warehouse
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.results import PREDICTIONS, RESULTS, commit_results
@@ -87,7 +87,7 @@ class Call:
     """One command's runs. A run has one result, or in a sweep one for each k."""
 
     warehouse: Warehouse
-    tracker: Tracker
+    connection: Connection
     command: str
     started: float = field(default_factory=time.time)
 
@@ -99,7 +99,9 @@ class Call:
         new_runs = [run for run, _ in runs]
         for run in filter(None, [parent, *new_runs]):
             run.tags |= common
-        with logged(self.tracker, dataset.name, new_runs, parent=parent, started=self.started) as ids:
+        with logged(
+            self.connection.open(), dataset.name, new_runs, parent=parent, started=self.started
+        ) as ids:
             finished = datetime.now(UTC).replace(tzinfo=None)
             rows = [
                 result.row()

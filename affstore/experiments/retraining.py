@@ -34,10 +34,10 @@ def train_and_register(
         with call.warehouse.snapshot(options.dataset) as snapshot:
             select(snapshot, splits=[options.holdout])  # a misspelt split should not wait for the training
     rows = training.train(call, options, tags)
-    version = saved_models.add_version(call.tracker, options.register, rows["run_id"][0])
+    version = saved_models.add_version(call.connection.open(), options.register, rows["run_id"][0])
     promoted, reason = _judge(call, options, rows["run_id"][0])
     if promoted:
-        call.tracker.client.set_registered_model_alias(options.register, CHAMPION, str(version))
+        call.connection.open().client.set_registered_model_alias(options.register, CHAMPION, str(version))
     log.info(
         "Version %d of %r %s the %s: %s",
         version,
@@ -50,17 +50,19 @@ def train_and_register(
 
 
 def retrain(call: Call, reference: str, *, if_changed: bool, overrides: Mapping[str, Any]) -> pl.DataFrame:
-    run_id = saved_models.find_run(call.tracker, reference)
-    run = call.tracker.finished_run(run_id)
+    run_id = saved_models.find_run(call.connection.open(), reference)
+    run = call.connection.open().finished_run(run_id)
     if run.data.tags.get("command") != "train":
         raise NotFoundError(f"Run {run_id} is not from `train` or `retrain`, so it cannot be retrained.")
-    logged = read_config(call.tracker.download(f"{run.info.artifact_uri}/{training.CONFIG}"))
+    logged = read_config(call.connection.open().download(f"{run.info.artifact_uri}/{training.CONFIG}"))
     if "classifier" not in overrides and (objects := set(logged["classifier"]) - set(CLASSIFIERS)):
         raise OptionError(
             f"Run {run_id} used {listing(objects)}. Pass it again: store.retrain(run, classifier=...)."
         )
     options = build(TrainOptions, logged | dict(overrides))
-    before = json.loads(call.tracker.download(f"{run.info.artifact_uri}/{training.SEQUENCES}").read_bytes())
+    before = json.loads(
+        call.connection.open().download(f"{run.info.artifact_uri}/{training.SEQUENCES}").read_bytes()
+    )
     with call.warehouse.snapshot(options.dataset) as snapshot:
         now = training.contents(select(snapshot, options.where))
         changes = {
@@ -80,18 +82,18 @@ def retrain(call: Call, reference: str, *, if_changed: bool, overrides: Mapping[
     if if_changed and not said:
         return head.select(pl.lit("unchanged").alias("status"), pl.all(), run_id=pl.lit(run_id))
     rows = train_and_register(call, options, {"retrained_from": run_id})
-    call.tracker.client.set_tag(run_id, "retrained_as", rows["run_id"][0])
+    call.connection.open().client.set_tag(run_id, "retrained_as", rows["run_id"][0])
     return head.select(pl.lit("retrained").alias("status"), pl.all()).hstack(rows)
 
 
 def _judge(call: Call, options: TrainOptions, run_id: str) -> tuple[bool, str]:
     """Whether the new run should take the alias, and why."""
-    champion = saved_models.aliased_run(call.tracker, str(options.register), CHAMPION)
+    champion = saved_models.aliased_run(call.connection.open(), str(options.register), CHAMPION)
     if champion is None:
         return True, "there was none yet."
     if not options.holdout:
         return False, "without --holdout SPLIT there is nothing to compare the two models on."
-    new, old = (saved_models.load(call.tracker, one) for one in (run_id, champion))
+    new, old = (saved_models.load(call.connection.open(), one) for one in (run_id, champion))
     if (new.dimension, new.about["delay"]) != (old.dimension, old.about["delay"]):
         return False, f"the {CHAMPION} is for another dimension or delay, so their scores cannot be compared."
     with call.warehouse.snapshot(options.dataset) as snapshot:
@@ -100,7 +102,7 @@ def _judge(call: Call, options: TrainOptions, run_id: str) -> tuple[bool, str]:
             if (seen := fitted_on(model, holdout)).any():
                 return (
                     False,
-                    f"{name} was fitted on {options.holdout} sequences ({listing(holdout.part(seen).names, 3)}).",
+                    f"{name} was fitted on {options.holdout} ({listing(holdout.part(seen).names, 3)}).",
                 )
         try:
             new_ua, old_ua = (

@@ -34,7 +34,7 @@ class Scored:
         *,
         keep: bool,
     ) -> None:
-        """Count one fold's predictions for the sequences in the mask, and `keep` them unit by unit if asked."""
+        """Count one fold's predictions for the masked sequences, and `keep` each unit's if asked."""
         part = self.selection.part(held_out)
         wanted = np.repeat(held_out, self.selection.lengths)
         subjects = {name: place for place, name in enumerate(dict.fromkeys(part.subjects))}

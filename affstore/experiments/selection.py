@@ -84,7 +84,7 @@ class Selection:
         )
 
     def truths(self, dimensions: Sequence[str], delay: float = 0) -> dict[str, Truth]:
-        table = self.snapshot.labels(self.names, None, ["dimension", "level", "value"])
+        table = self.snapshot.labels(self.names, ["dimension", "level", "value"])
         source = self._delayed_rows(delay) if delay else None
         truths = {}
         for name in dimensions:
@@ -118,7 +118,7 @@ class Selection:
 
 
 def select(snapshot: Snapshot, where: str | None = None, splits: Sequence[str] = ()) -> Selection:
-    """The sequences that meet a condition on the `sequences` view and are in one of the splits, in name order."""
+    """The sequences in the splits that meet a condition on the `sequences` view, in name order."""
     selection = Selection(snapshot, sorted(snapshot.dataset.sequences))
     if where:
         from affstore.warehouse.queries import connect

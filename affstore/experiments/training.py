@@ -8,9 +8,10 @@ from dataclasses import replace
 import polars as pl
 
 from affstore.errors import OptionError, listing
-from affstore.experiments.evaluation import Experiment, experiment
+from affstore.experiments.evaluation import Experiment, Key, experiment
 from affstore.experiments.options import TrainOptions
 from affstore.experiments.recording import Call, Result
+from affstore.experiments.scoring import Scored
 from affstore.experiments.selection import Selection
 from affstore.models.learners import most_units
 from affstore.models.model import Model
@@ -32,7 +33,7 @@ def train(call: Call, options: TrainOptions, tags: Mapping[str, str] | None = No
         if options.register and len(setup.truths) * len(options.system) > 1:
             raise OptionError("--register takes one model. Name one --dimension and one --system.")
         trials = [options.trial(system) for system in options.system]
-        scored, fitted = setup.evaluate(trials, detailed=True)
+        scored, fitted = _evaluate(call, setup, trials, detailed=True)
         notes, runs = _notes(setup) | dict(tags or {}), []
         for (dimension, trial), one in scored.items():
             model = _model(setup, fitted[dimension, trial].only(trial))
@@ -53,8 +54,8 @@ def sweep(call: Call, options: TrainOptions) -> pl.DataFrame:
         )
     ks = range(options.k_min, options.k_max + 1)
     with experiment(call.warehouse, options) as setup:
-        scored, fitted = setup.evaluate(
-            [Trial(system, k) for system in options.system for k in ks], detailed=False
+        scored, fitted = _evaluate(
+            call, setup, [Trial(system, k) for system in options.system for k in ks], detailed=False
         )
         notes, runs = _notes(setup) | {"best_k": "chosen on the scored data, so best_ua is optimistic"}, []
         for dimension in setup.truths:
@@ -73,6 +74,17 @@ def sweep(call: Call, options: TrainOptions) -> pl.DataFrame:
         parent = NewRun(f"sweep k={options.k} cv={setup.plan.cv}", setup.options.params(), dict(notes))
         parent.texts[CONFIG] = setup.options.toml()
         return call.record(setup.offered.dataset, runs, parent)
+
+
+def _evaluate(
+    call: Call, setup: Experiment, trials: list[Trial], *, detailed: bool
+) -> tuple[dict[Key, Scored], dict[Key, Fitted]]:
+    options = setup.options
+    only_neighbours = (
+        options.classifier == ("knn",) and "auto" not in options.system and not options.scheduler
+    )
+    with call.connection.opening(alongside=only_neighbours and options.jobs != 1):
+        return setup.evaluate(trials, detailed=detailed)
 
 
 def contents(selection: Selection) -> dict[str, str]:

@@ -138,7 +138,7 @@ def _units(snapshot: Snapshot, names: list[str], columns: _Columns) -> pl.DataFr
 
 def _labels(snapshot: Snapshot, names: list[str], dimension: str) -> pl.Series:
     text = any(isinstance(value, str) for value in snapshot.dataset.dimensions[dimension].classes)
-    return snapshot.labels(names, dimension, ["value_text" if text else "value"]).to_series()
+    return snapshot.labels(names, ["value_text" if text else "value"], dimension).to_series()
 
 
 def _write_whole(target: Path, kind: str, tables: Iterator[pl.DataFrame]) -> None:

@@ -33,7 +33,7 @@ class Screen:
         """Rows of [h, r, |x|², 1]."""
         width = vectors.shape[1] if self.axes is None else self.axes.shape[1]
         rows = np.zeros((len(vectors), width + 3), np.float32)
-        # Rounding moves a float32 product by under (columns + 8) · 2⁻²³ · (|a|² + |b|²). Twice that is taken off.
+        # Rounding moves a product by under (columns + 8) · 2⁻²³ · (|a|² + |b|²). Take off twice that.
         shrink = 1 - (width + 11) * 2.0**-22
         for start in range(0, len(vectors), _STEP):
             part = rows[start : start + _STEP]
@@ -41,7 +41,7 @@ class Screen:
                 vectors[start : start + _STEP], self.centre, np.full(len(self.centre), self.scale)
             )
             squares = np.einsum("ij,ij->i", head, head)
-            # A query too far out for float32 gets a row of zeros: its bounds are 0, so all its pairs are measured.
+            # A query too far out for float32 gets a row of zeros, so that all its pairs are measured.
             near = squares < 1e30
             head[~near] = squares[~near] = 0
             if self.axes is not None:
@@ -51,7 +51,7 @@ class Screen:
         return rows
 
     def narrowed(self, pool: np.ndarray, probes: np.ndarray, reach: np.ndarray) -> "Screen":
-        """The cheapest screen for queries like `probes`, whose k-th neighbours are at squared distances `reach`."""
+        """The cheapest screen for queries like `probes`, whose k-th squared distances are `reach`."""
         width = pool.shape[1]
         some = pool[:: max(1, len(pool) // 4000)]
         centred = some - self.centre

@@ -118,7 +118,7 @@ class SupervisedHMM(_SequenceClassifier):
     X holds symbols 0, 1, ..., with NaN for no evidence. Several columns are independent given the class.
     `n_symbols` is by default one more than each column's largest; a symbol beyond it is no evidence.
 
-    Learnt: `classes_`, `start_`, `transitions_`, and `emissions_`, a (classes, symbols) table for each column.
+    Learnt: `classes_`, `start_`, `transitions_`, and for each column (classes, symbols) `emissions_`.
     """
 
     def __init__(self, *, n_symbols: int | None = None, decoder: str = "viterbi", lag: int = 0) -> None:

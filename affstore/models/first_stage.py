@@ -1,6 +1,6 @@
 """The first stage, which classifies each unit by itself.
 
-An *output* is one classifier's answer for one dimension. From k-NN it is the levels of each unit's neighbours,
+An *output* is one classifier's answer for one dimension. From k-NN it is the neighbours' levels,
 nearest first: (units, k) int8. From a learner it is (units, levels) decision values. A unit with no features
 has a row of -1 or of NaN.
 """

@@ -70,7 +70,7 @@ class Chain:
         return np.where(self.level_counts > 0, 1 / self.start, 0)
 
     def filtering(self) -> "Chain":
-        """The chain for an inner stage. Online, it looks no unit ahead, as the last stage spends all the lag."""
+        """The chain for an inner stage. Online it looks no unit ahead: the last stage spends the lag."""
         return replace(self, lag=0)
 
     def decode(self, channels: Sequence[Evidence], bounds: np.ndarray) -> np.ndarray:

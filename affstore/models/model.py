@@ -56,7 +56,7 @@ class Model:
         return predict_all(self.fitted, array_units(views, len(matrix), lengths, subjects))
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
-        """A prediction as a table's columns: the level, its name, each level's probability, the expected value."""
+        """A prediction as columns: the level, its name, each level's probability, the expected value."""
         levels, probabilities = prediction
         assert probabilities is not None
         columns = {"predicted": levels.astype(np.int32), "name": np.array(self.level_names)[levels]}
@@ -68,14 +68,14 @@ class Model:
         )
 
     def online(self, lag: int = 0) -> "Model":
-        """This model with the online decoder, which uses no unit more than `lag` after the one it answers for."""
+        """This model with the online decoder, which looks at most `lag` units ahead."""
         Recipe(decoder="online", lag=lag)  # checks the lag
         later = replace(self.fitted.later, chain=replace(self.fitted.later.chain, decoder="online", lag=lag))
         own_scale = self.fitted.own_scale and "running"
         return replace(self, fitted=replace(self.fitted, later=later, own_scale=own_scale))
 
     def stream(self, lag: int | None = None) -> Stream:
-        """Start a live sequence, in constant memory. The lag is by default the one the model was trained with."""
+        """Start a live sequence, in constant memory. By default the lag is the training's."""
         model = self.online(self.fitted.later.chain.lag if lag is None else lag)
         return Stream(model.fitted, lambda features: self._split(self._matrix(features)))
 

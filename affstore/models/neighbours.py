@@ -1,12 +1,13 @@
 """Exact Euclidean neighbours. Equal distances go to the earlier row."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that Numba's products use)
 from threadpoolctl import ThreadpoolController
 
 from affstore.errors import InputError
@@ -14,8 +15,9 @@ from affstore.models.bounds import Screen, right
 from affstore.models.tiles import TILE, Best, scan_tiles
 from affstore.workers import cores
 
-_WORTH_NARROWING = 5e9  # queries x pool rows x columns
+_WORTH_NARROWING = 3e10  # queries x pool rows x columns
 _PROBES = 64
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 class Pool:
@@ -24,11 +26,11 @@ class Pool:
     def __init__(self, vectors: np.ndarray, k: int) -> None:
         if k > len(vectors):
             raise InputError(
-                f"k = {k} needs that many labelled training units with features, and there are {len(vectors)}. "
+                f"k = {k} needs that many usable training units, and there are {len(vectors)}. "
                 "Lower --k, or raise --sample."
             )
         self.k = k
-        # Copies of a vector after its k-th are nobody's neighbours, and each would tie and have to be measured.
+        # Copies of a vector after its k-th are nobody's neighbours, yet each would tie and be measured.
         self._stand_ins = _stand_ins(vectors, k)
         self._rows = np.flatnonzero(self._stand_ins == np.arange(len(vectors))).astype(np.int32)
         self._vectors = np.require(
@@ -37,7 +39,7 @@ class Pool:
         self._screen = Screen.around(self._vectors)
         self._narrowed = False
         self._right: np.ndarray | None = None
-        # In recorded order, a query would approach its neighbours step by step and keep each step for a while.
+        # In recorded order, a query would near its neighbours step by step, and measure every step.
         self._shuffled = np.random.default_rng(0).permutation(len(self._rows)).astype(np.int32)
 
     def search(self, queries: np.ndarray) -> np.ndarray:
@@ -73,7 +75,9 @@ class Pool:
         if len(queries) == 1:  # a live unit should not wait for threads to start
             scan(slice(None))
         else:
-            _in_rounds(scan, [[slice(top, top + TILE) for top in range(0, len(queries), TILE)]])
+            shares = math.ceil(len(queries) / TILE / _threads()) * _threads()  # equal work for each core
+            height = math.ceil(len(queries) / shares)
+            _in_rounds(scan, [[slice(top, top + height) for top in range(0, len(queries), height)]])
         return best
 
     def _narrow(self, queries: np.ndarray) -> None:
@@ -129,7 +133,7 @@ def _stand_ins(vectors: np.ndarray, k: int) -> np.ndarray:
 def _mirror_rounds(count: int) -> Iterator[np.ndarray]:
     """The upper triangle's tiles, in rounds within which no two tiles share a row or column.
 
-    Tiles near the diagonal come first: a unit's neighbours tend to be near it in time, which tightens its limit.
+    Tiles near the diagonal come first: neighbours tend to be near in time, which tightens the limits.
     """
     blocks = np.arange(-(-count // TILE))
     yield np.column_stack([blocks, blocks]) * TILE
@@ -142,18 +146,11 @@ def _mirror_rounds(count: int) -> Iterator[np.ndarray]:
 
 def _in_rounds(work: Callable[[Any], None], rounds: Iterable[Iterable[Any]]) -> None:
     """Spread each round's shares over the cores, with BLAS kept to one thread in each."""
-    with ThreadPoolExecutor(_threads()) as executor, _blas().limit(limits=1):
+    with ThreadPoolExecutor(_threads()) as executor, _BLAS.limit(limits=1):
         for shares in rounds:
             list(executor.map(work, shares))
 
 
 def _threads() -> int:
     """As many as BLAS may use, so that one limit governs both."""
-    return min(cores(), max((library["num_threads"] for library in _blas().info()), default=cores()))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba's products use)
-
-    return ThreadpoolController().select(user_api="blas")
+    return min(cores(), max((library["num_threads"] for library in _BLAS.info()), default=cores()))

@@ -28,7 +28,7 @@ class Projection:
             return (np.where(missing, self.mean, batch) if missing.any() else batch).astype(np.float32)
         if self.axes is None:
             return standardise(batch, self.mean, self.factor, np.float32)
-        # Not in float32, where BLAS rounds a row differently in each place, and equal rows would stop being equal.
+        # In float32, BLAS rounds a row by its place in the batch, and equal rows would stop being equal.
         return (standardise(batch, self.mean, self.factor) @ self.axes).astype(np.float32)
 
     def batches(self, reader: Reader, wanted: np.ndarray) -> Batches:
@@ -71,7 +71,7 @@ def fit_projection(
 def _measure(
     batches: Callable[[], Iterator[np.ndarray]], width: int, *, with_scatter: bool
 ) -> tuple[Moments, np.ndarray | None]:
-    """The moments and, if asked, the upper triangle of the scatter matrix. One pass, unless cells are missing."""
+    """The moments and, if asked, the scatter matrix's upper triangle. One pass, unless cells are missing."""
     moments, complete = Moments(width), True
     scatter = np.zeros((width, width), order="F") if with_scatter else None
     for batch in _enlarged(batches(), width) if with_scatter else batches():

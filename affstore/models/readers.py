@@ -18,7 +18,7 @@ class Reader(Protocol):
     def batches(self, wanted: np.ndarray) -> Batches:
         """Yield the row numbers and features of the units in the mask `wanted`, in order.
 
-        A missing cell is NaN, and a unit with no features is a row of NaN. The caller must not write to a batch.
+        A missing cell is NaN, and a unit with no features a row of NaN. Batches are read-only.
         """
 
 

@@ -15,7 +15,7 @@ CLASSIFIERS = ("knn", "logistic", "svm", "boosting")
 
 
 class Trial(NamedTuple):
-    """One system at one k. Systems `b` and `c` have a channel for each k from here to the recipe's `k_max`."""
+    """One system at one k. `b` and `c` have a channel for each k from here to the recipe's `k_max`."""
 
     system: str
     k_min: int

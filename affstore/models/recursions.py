@@ -49,7 +49,7 @@ def viterbi(
 def posteriors(
     start: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, bounds: np.ndarray, lag: int
 ) -> np.ndarray:
-    """P(level | the sequence up to `lag` units later): (units, levels). A negative lag uses the whole sequence."""
+    """P(level | the sequence up to `lag` units later): (units, levels). A negative lag uses all of it."""
     levels = len(start)
     beliefs = np.empty(likelihoods.shape)
     future, scratch = np.empty((1, levels)), np.empty(levels)

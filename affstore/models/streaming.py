@@ -27,7 +27,7 @@ class Stream:
     def __init__(self, fitted: Fitted, views: Callable[[Any], list[np.ndarray]]) -> None:
         self._fitted, self._views, self._chain = fitted, views, fitted.later.chain
         self._restart()
-        # Loads the compiled code and builds the search's tables, which the first real unit should not wait for.
+        # Loads the compiled code and the search's tables, so that the first real unit need not wait.
         self.push(np.concatenate([stage.projection.mean for stage in fitted.first]))
         self.close()
 

@@ -6,7 +6,7 @@ b          each channel's observation -> HMM; the vote of the decoded channels -
 c          each channel's decision; their vote -> HMM
 auto       the mean of each source's log evidence, weighted -> HMM
 
-A *source* is one classifier on one view. With several, the last HMM has emissions for each and multiplies them.
+A *source* is one classifier on one view. With several, the last HMM multiplies their emissions.
 """
 
 from collections.abc import Callable, Sequence

@@ -78,7 +78,7 @@ def array_units(views: list[Reader], count: int, lengths: Any = None, subjects: 
 
 
 def numbered(subjects: Iterable[Any]) -> np.ndarray:
-    """Number each sequence's subject, in name order. Each unknown subject counts as a new one, after those."""
+    """Number each sequence's subject, in name order. Each unknown one counts as new, after those."""
     subjects = list(subjects)
     known = {name: place for place, name in enumerate(sorted(set(subjects) - {None}))}
     return np.array([known.get(name, len(known) + place) for place, name in enumerate(subjects)])

@@ -50,7 +50,7 @@ class RunsFolder:
             )
 
     def follow_move(self) -> None:
-        """After a move or a copy, point the runs at their artifacts' new place, if the folder can be written."""
+        """After a move or a copy, point the runs at their artifacts' new place, if that can be done."""
         with suppress(
             OSError, sqlite3.Error, StoreError
         ):  # whatever then needs the runs will say what is wrong
@@ -65,9 +65,12 @@ class RunsFolder:
         self._relocate()
         # MLflow migrates its database in place, and the older release then refuses it.
         if (previous := self._read_marker()["mlflow"]) != version("mlflow"):
-            with closing(sqlite3.connect(self.database)) as source, closing(
-                sqlite3.connect(self.root / f"mlflow-{quote(previous, safe='')}.db.backup")
-            ) as backup:
+            with (
+                closing(sqlite3.connect(self.database)) as source,
+                closing(
+                    sqlite3.connect(self.root / f"mlflow-{quote(previous, safe='')}.db.backup")
+                ) as backup,
+            ):
                 source.backup(backup)
             self._write_marker(version("mlflow"))
 

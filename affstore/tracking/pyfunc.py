@@ -1,4 +1,4 @@
-"""What `mlflow.pyfunc.load_model` and `mlflow models serve` call. Saved models name this module: it cannot move."""
+"""What MLflow's `load_model` and `models serve` call. Saved models name this module, so it cannot move."""
 
 import json
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class ServedModel:
     model: Model
 
     def predict(self, data: Any, params: Any = None) -> pd.DataFrame:
-        """Rows in time order. A frame may have `sequence` and `subject` columns; otherwise it is one sequence."""
+        """Rows in time order. They are one sequence, unless a frame has `sequence` (and `subject`)."""
         lengths = subjects = None
         if isinstance(data, pd.DataFrame) and "sequence" in data and len(data):
             starts = np.flatnonzero(np.diff(pd.factorize(data["sequence"])[0], prepend=-2))

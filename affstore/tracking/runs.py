@@ -8,13 +8,14 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from mlflow.entities import Metric, Param
+from typing import TYPE_CHECKING
 
 from affstore.models.model import Model
 from affstore.tracking.pictures import Matrix, draw_matrix
-from affstore.tracking.tracker import Tracker
 from affstore.version import __version__
+
+if TYPE_CHECKING:
+    from affstore.tracking.tracker import Tracker
 
 
 @dataclass
@@ -30,7 +31,7 @@ class NewRun:
 
 @contextmanager
 def logged(
-    tracker: Tracker, dataset: str, runs: list[NewRun], *, parent: NewRun | None = None, started: float
+    tracker: "Tracker", dataset: str, runs: list[NewRun], *, parent: NewRun | None = None, started: float
 ) -> Iterator[list[str]]:
     """Log the runs and give their ids. They are marked finished only if the block ends well."""
     client, experiment = tracker.client, tracker.experiment(dataset)
@@ -41,7 +42,8 @@ def logged(
             tags = run.tags | {"affstore_version": __version__}
             if parent and ids:
                 tags["mlflow.parentRunId"] = ids[0]
-            ids.append(client.create_run(experiment, int(started * 1000), tags, run.name).info.run_id)
+            start = int(started * 1000) - len(ids)  # the UI lists the latest first, and so keeps this order
+            ids.append(client.create_run(experiment, start, tags, run.name).info.run_id)
             _log_contents(tracker, ids[-1], run)
         own = ids[1:] if parent else ids
         if models := {run_id: run.model for run_id, run in zip(own, runs, strict=True) if run.model}:
@@ -61,7 +63,9 @@ def logged(
                 client.set_terminated(run_id, status)
 
 
-def _log_contents(tracker: Tracker, run_id: str, run: NewRun) -> None:
+def _log_contents(tracker: "Tracker", run_id: str, run: NewRun) -> None:
+    from mlflow.entities import Metric, Param
+
     now = int(time.time() * 1000)
     metrics = [Metric(name, value, now, step) for name, value, step in run.metrics]
     tracker.client.log_batch(run_id, metrics, [Param(*item) for item in run.params.items()])

@@ -32,9 +32,7 @@ class Tracker:
         )  # MLflow's own writes to the current folder
         if not self.client.get_experiment_by_name(name):
             stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:60]
-            location = (
-                f"{self.folder.artifacts_uri}/{stem}" if self.folder else None
-            )
+            location = f"{self.folder.artifacts_uri}/{stem}" if self.folder else None
             try:
                 return self.client.create_experiment(
                     name, location, {"mlflow.experimentKind": "custom_model_development"}

@@ -78,7 +78,8 @@ def _runs_page(tracker: Tracker, dataset: str | None) -> str:
     if not ids:
         raise OptionError(f"Dataset {dataset!r} has no runs.")
     latest = client.search_runs(ids, max_results=1)
-    return f"/#/experiments/{latest[0].info.experiment_id if latest else ids[0]}/runs?workflowType=machine_learning"
+    experiment = latest[0].info.experiment_id if latest else ids[0]
+    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
 
 
 def _free_port(wanted: int | None) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -27,16 +28,19 @@ class Timeline:
     frame: np.ndarray | None = None
     time: np.ndarray | None = None
 
-    def table(self) -> pl.DataFrame:
-        frame, time = self.frame, self.time
-        return pl.DataFrame(
-            {
-                "unit": np.arange(self.units, dtype=np.int64),
-                "frame": _nulls(self.units, pl.Int64) if frame is None else frame.astype(np.int64),
-                "time": _nulls(self.units, pl.Float64) if time is None else time.astype(np.float64),
-            },
-            nan_to_null=True,
-        )
+    def columns(self, times: int = 1) -> list[pl.Series]:
+        """`unit, frame, time`, that many times over."""
+        clocks = [
+            ("unit", np.arange(self.units), pl.Int64),
+            ("frame", self.frame, pl.Int64),
+            ("time", self.time, pl.Float64),
+        ]
+        return [
+            _nulls(name, self.units * times, dtype)
+            if clock is None
+            else pl.Series(name, np.tile(clock, times), dtype, nan_to_null=True)
+            for name, clock, dtype in clocks
+        ]
 
     def follows(self) -> np.ndarray:
         """Whether each unit comes straight after the one before, with no gap in the frame numbers."""
@@ -89,12 +93,16 @@ def draft_features(scratch: Path, name: str, timeline: Timeline, batches: Iterab
     """Write float32 batches that together cover the timeline. NaN becomes NULL."""
     import pyarrow.parquet as pq
 
-    path, units, writer, start = new_scratch_file(scratch), timeline.table(), None, 0
+    path, units, writer, start = new_scratch_file(scratch), pl.DataFrame(timeline.columns()), None, 0
     try:
         for batch in batches:
             rows, width = batch.shape
             cells = pl.Series("vector", batch.ravel(), nan_to_null=True).reshape((rows, width))
-            table = units.slice(start, rows).with_columns(cells, set=pl.lit(name)).to_arrow()
+            table = (
+                units.slice(start, rows)
+                .hstack([cells, pl.Series("set", [name]).new_from_index(0, rows)])
+                .to_arrow()
+            )
             # Compressing measured floats saves about a tenth, and makes them four times slower to read.
             writer = writer or pq.ParquetWriter(
                 path,
@@ -118,24 +126,27 @@ def draft_labels(
     units, follows, names = timeline.units, timeline.follows(), sorted(rules)
     numbers = np.full((len(names), units), np.nan)
     levels = np.full((len(names), units), -1, np.int32)
-    texts = []
+    dimensions, texts = pl.Series("dimension", [], pl.String), pl.Series("value_text", [], pl.String)
     for row, name in enumerate(names):
         trace = values.get(name, numbers[row])
         levels[row] = rules[name].apply(trace)
+        dimensions.append(pl.Series([name]).new_from_index(0, units))
         if trace.dtype.kind == "U":
-            texts.append(pl.Series(trace).replace("", None))
+            texts.append(pl.Series([text or None for text in trace.tolist()], dtype=pl.String))
         else:
             numbers[row] = trace
-            texts.append(_nulls(units, pl.String))
+            texts.append(_nulls("", units, pl.String))
     previous = np.where(follows & (levels >= 0), np.roll(levels, 1, axis=1), -1)
-    table = pl.concat([timeline.table()] * len(names), rechunk=True).with_columns(
-        dimension=pl.Series(names).gather(np.repeat(np.arange(len(names)), units)),
-        value=pl.Series(numbers.ravel(), nan_to_null=True),
-        value_text=pl.concat(texts),
-        level=_levels_column(levels),
-        previous_level=_levels_column(previous),
-    )
-    return draft_table(scratch, table)
+    columns = [
+        *timeline.columns(len(names)),
+        dimensions,
+        pl.Series("value", numbers.ravel(), nan_to_null=True),
+        texts,
+        _levels_column("level", levels),
+        _levels_column("previous_level", previous),
+        pl.Series("repeats", ((previous == levels) & (levels >= 0)).ravel()),
+    ]
+    return draft_table(scratch, pl.DataFrame(columns).rechunk())
 
 
 @contextmanager
@@ -169,9 +180,10 @@ def _seal(path: Path) -> Draft:
     return Draft(path, file_hash(path))
 
 
-def _nulls(count: int, dtype: type[pl.DataType]) -> pl.Series:
-    return pl.Series(dtype=dtype).clear(count)
+def _nulls(name: str, count: int, dtype: Any) -> pl.Series:
+    return pl.Series(name, [None], dtype).new_from_index(0, count)
 
 
-def _levels_column(levels: np.ndarray) -> pl.Series:
-    return pl.Series(levels.ravel(), dtype=pl.Int32).scatter(np.flatnonzero(levels < 0), None)
+def _levels_column(name: str, levels: np.ndarray) -> pl.Series:
+    column = pl.Series(name, levels.ravel(), pl.Int32)
+    return column.scatter(np.flatnonzero(levels < 0), None) if levels.min() < 0 else column

@@ -1,6 +1,6 @@
 """Level rules: how a dimension's values become levels.
 
-Values are float64 with NaN where unlabelled, or text with "" where unlabelled. Levels are int8, with -1 there.
+Values are float64 or text, with NaN or "" where unlabelled. Levels are int8, with -1 there.
 """
 
 import math

@@ -98,9 +98,11 @@ def _conflicts(old: Sequence | None, new: Staged) -> list[str]:
         return []
     pairs = [("subject", old.subject, new.subject), ("split", old.split, new.split)]
     pairs += [("units or times", old.timeline, new.timeline)]
-    pairs += [(f"{key} features", old.features.get(key), part.content) for key, part in new.features.items()]
     pairs += [
-        (f"{key} labels", old.values.get(key), content or "none") for key, content in new.values.items()
+        (f"feature set {key!r}", old.features.get(key), part.content) for key, part in new.features.items()
+    ]
+    pairs += [
+        (f"{key!r} labels", old.values.get(key), content or "none") for key, content in new.values.items()
     ]
     return [what for what, before, after in pairs if None not in (before, after) and before != after]
 
@@ -110,8 +112,8 @@ def _merge_sequence(tx: Transaction, dataset: str, old: Sequence | None, new: St
     kept = [*(old.features.keys() - new.features.keys()), *(old.values.keys() - new.values.keys())]
     if kept and old.timeline != new.timeline:
         raise StoreError(
-            f"Sequence {new.name!r} is stored with {old.units} units, and the new {new.units} differ from them in "
-            f"number or time, so its stored {listing(sorted(kept))} would no longer line up. Ingest them together, "
+            f"Sequence {new.name!r} has {old.units} stored units, and the new {new.units} differ in "
+            f"number or time, so its stored {listing(sorted(kept))} would not line up. Ingest all together, "
             "or remove the sequence first with `affstore rm`."
         )
     folder = partition("features", dataset, new.name)
@@ -135,7 +137,7 @@ def _merge_feature_names(dataset: Dataset, staged: list[Staged], replace: bool) 
         for name, names in given.items():
             if names != (known := dataset.feature_sets.setdefault(key, names)):
                 raise InputError(
-                    f"Sequence {name!r} does not have the columns of the feature set {key!r}, in their order. "
+                    f"Sequence {name!r} does not have the columns of the set {key!r}, in their order. "
                     f"It lacks: {listing(sorted({*known} - {*names}))}. "
                     f"It adds: {listing(sorted({*names} - {*known}))}. Choose columns with --columns or "
                     "--exclude, or name another feature set with --set."
@@ -160,7 +162,7 @@ def _merge_rules(dataset: Dataset, staged: list[Staged], rules: Mapping[str, str
 
 def _traces(staged: list[Staged], dimension: str) -> Traces:
     def traces() -> Iterable[tuple[str | None, np.ndarray]]:
-        return ((new.split, new.load_values(dimension)) for new in staged if new.values.get(dimension))
+        return ((new.split, new.traces[dimension].load()) for new in staged if new.values.get(dimension))
 
     return traces
 

@@ -1,7 +1,8 @@
 """The DuckDB connection: the views of `sql/` over the live files, and no way to any other file."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import glob
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,21 +10,35 @@ from typing import Any
 
 import duckdb
 import polars as pl
-import pyarrow as pa
-import pyarrow.dataset as ds
 
 from affstore.errors import OptionError
 from affstore.warehouse.catalogue import sql_tables
 from affstore.warehouse.files import damaged
-from affstore.warehouse.manifest import File, Manifest
+from affstore.warehouse.manifest import Dataset, File, Manifest
 from affstore.warehouse.results import PREDICTIONS, RESULTS
 
-_TEXT, _INT, _FLOAT = pl.String(), pl.Int64(), pl.Float64()
-_KEYS = {"dataset": _TEXT, "sequence": _TEXT}
-_UNITS = {"unit": _INT, "frame": _INT, "time": _FLOAT}
-_LABELS = _UNITS | {"dimension": _TEXT, "value": _FLOAT, "value_text": _TEXT}
-_LABELS |= {"level": pl.Int32(), "previous_level": pl.Int32()}
-_FEATURES = {"unit": _INT, "set": _TEXT, "vector": pl.List(pl.Float32)}
+_DATASET = {"dataset": pl.String}
+_SEQUENCE = _DATASET | {"sequence": pl.String}
+_FEATURES = {"unit": pl.Int64, "set": pl.String, "vector": pl.List(pl.Float32)}
+_LABELS = {
+    "unit": pl.Int64,
+    "frame": pl.Int64,
+    "time": pl.Float64,
+    "dimension": pl.String,
+    "value": pl.Float64,
+    "value_text": pl.String,
+    "level": pl.Int32,
+    "previous_level": pl.Int32,
+    "repeats": pl.Boolean,
+}
+# Each table's partition keys and columns.
+_TABLES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "stored_labels": (_SEQUENCE, _LABELS),
+    "stored_single_sets": (_SEQUENCE, _FEATURES),
+    "stored_several_sets": (_SEQUENCE, _FEATURES),
+    "stored_results": (_DATASET, RESULTS),
+    "stored_predictions": (_DATASET, PREDICTIONS),
+}
 _READS = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
@@ -36,73 +51,102 @@ class Queries:
             statements = self._connection.extract_statements(query)
             if not statements or statements[-1].type not in _READS:
                 raise OptionError("The store is read-only to SQL, so the last statement must be a query.")
-            return self._connection.sql(query, params=list(parameters) or None).pl()
+            answer = self._connection.sql(query, params=list(parameters) or None)
+            return pl.DataFrame() if answer is None else answer.pl()
         except duckdb.PermissionException:
             raise OptionError(
-                "SQL cannot read or write files here, only the store's views. To save rows, use --csv or --json."
+                "SQL sees only the store's views, and no files. To save rows, use --csv or --json."
             ) from None
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
-            if "reading the stream registered" in str(error) or not isinstance(error, duckdb.Error):
+        except duckdb.Error as error:
+            if "reading the stream registered" in str(error):
                 raise damaged(error) from None
             raise OptionError(str(error)) from None
+        except pl.exceptions.PolarsError as error:
+            raise OptionError(f"A column of the answer needs casting to a plainer type: {error}") from None
 
-    def hold_labels(self) -> None:
-        """Read the label files once, ahead of several queries."""
+    def hold(self, view: str) -> None:
+        """Work a view out once, ahead of several queries."""
         self.rows(
-            "CREATE TABLE held AS FROM stored_labels; CREATE OR REPLACE VIEW label_rows AS FROM held; SELECT 1"
+            f"CREATE TABLE _{view} AS FROM {view}; CREATE OR REPLACE VIEW {view} AS FROM _{view}; FROM range(0)"
         )
 
 
+def connect(root: Path, manifest: Manifest) -> AbstractContextManager[Queries]:
+    """DuckDB gets no file access at all, and Arrow reads for it.
+
+    Its own allow-lists would also allow writing, and even a SELECT can hold a COPY.
+    """
+
+    def register(connection: duckdb.DuckDBPyConnection) -> None:
+        for name, files in _files(manifest).items():
+            connection.register(name, _arrow_dataset(root, files, *_TABLES[name]))
+
+    return _connection(manifest, register)
+
+
+def connect_to_label_runs(root: Path, dataset: Dataset) -> AbstractContextManager[Queries]:
+    """Only what `stats` needs, which DuckDB reads by itself before it is locked. That is twice as quick."""
+
+    def register(connection: duckdb.DuckDBPyConnection) -> None:
+        for name, (keys, columns) in _TABLES.items():
+            connection.register(name, pl.DataFrame(schema=keys | columns))
+        files = {name: entry.label_file for name, entry in dataset.sequences.items() if entry.label_file}
+        if not files:
+            return
+        connection.unregister("stored_labels")
+        try:
+            connection.execute(
+                """CREATE TABLE stored_labels AS
+                SELECT $1 AS dataset, $2[file_index::INT + 1] AS sequence,
+                    * REPLACE (NULL::BIGINT AS frame, NULL::DOUBLE AS time, NULL::DOUBLE AS value)
+                FROM read_parquet($3, hive_partitioning = false) WHERE NOT repeats""",
+                [dataset.name, list(files), [glob.escape(str(root / file.path)) for file in files.values()]],
+            )
+        except duckdb.Error as error:
+            raise damaged(error) from None
+
+    return _connection({dataset.name: dataset}, register)
+
+
 @contextmanager
-def connect(root: Path, manifest: Manifest) -> Iterator[Queries]:
-    # DuckDB's own allow-lists also allow writing. So it gets no file access, and Arrow reads for it.
+def _connection(
+    manifest: Manifest, register: Callable[[duckdb.DuckDBPyConnection], None]
+) -> Iterator[Queries]:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    catalogue = {name: table.to_arrow() for name, table in sql_tables(manifest).items()}
     with (
         TemporaryDirectory() as spill,
         duckdb.connect(config={**offline, "temp_directory": spill}) as connection,
     ):
-        for name, table in (catalogue | _stored(root, manifest)).items():
+        connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+        register(connection)
+        for name, table in sql_tables(manifest).items():
             connection.register(name, table)
         for script in sorted(resources.files("affstore_sql").iterdir(), key=lambda script: script.name):
             if script.name.endswith(".sql"):
                 connection.execute(script.read_text(encoding="utf-8"))
-        connection.execute(
-            "SET enable_progress_bar = false; SET python_enable_replacements = false;"
-            "SET enable_external_access = false; SET lock_configuration = true"
-        )
+        connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         yield Queries(connection)
 
 
-def _stored(root: Path, manifest: Manifest) -> dict[str, ds.Dataset]:
-    def table(files: Iterable[File | None], columns: dict, keys: dict = _KEYS) -> ds.Dataset:
-        paths = [(root / file.path).as_posix() for file in files if file]
-        # Declared as text, or the sequence 001 would be read as the number 1.
-        partitioning = ds.partitioning(_arrow(keys), flavor="hive")
-        options = ds.FileSystemFactoryOptions(root.as_posix(), partitioning)
-        factory = ds.FileSystemDatasetFactory(pa.fs.LocalFileSystem(), paths, ds.ParquetFileFormat(), options)
-        return factory.finish(_arrow(keys | columns))
-
-    def features(several: bool) -> Iterator[File]:
-        for dataset in datasets:
-            if (len(dataset.feature_sets) > 1) == several:
-                yield from (
-                    file for entry in dataset.sequences.values() for file in entry.feature_files.values()
-                )
-
-    datasets, by_dataset = list(manifest.values()), {"dataset": _TEXT}
-    return {
-        "stored_labels": table(
-            (entry.label_file for d in datasets for entry in d.sequences.values()), _LABELS
-        ),
-        "stored_single_sets": table(features(several=False), _FEATURES),
-        "stored_several_sets": table(features(several=True), _FEATURES),
-        "stored_results": table((file for d in datasets for file in d.results), RESULTS, by_dataset),
-        "stored_predictions": table(
-            (file for d in datasets for file in d.predictions), PREDICTIONS, by_dataset
-        ),
-    }
+def _files(manifest: Manifest) -> dict[str, list[File]]:
+    files: dict[str, list[File]] = {name: [] for name in _TABLES}
+    for dataset in manifest.values():
+        sets = files["stored_several_sets" if len(dataset.feature_sets) > 1 else "stored_single_sets"]
+        for entry in dataset.sequences.values():
+            sets += entry.feature_files.values()
+            files["stored_labels"] += [entry.label_file] if entry.label_file else []
+        files["stored_results"] += dataset.results
+        files["stored_predictions"] += dataset.predictions
+    return files
 
 
-def _arrow(columns: dict) -> pa.Schema:
-    return pl.DataFrame(schema=columns).to_arrow().schema
+def _arrow_dataset(root: Path, files: Iterable[File], keys: dict[str, Any], columns: dict[str, Any]) -> Any:
+    import pyarrow.dataset as ds
+    from pyarrow.fs import LocalFileSystem
+
+    key_schema, schema = (pl.DataFrame(schema=names).to_arrow().schema for names in (keys, keys | columns))
+    # The keys are declared as text, or the sequence 001 would be read as the number 1.
+    options = ds.FileSystemFactoryOptions(root.as_posix(), ds.partitioning(key_schema, flavor="hive"))
+    paths = [f"{root.as_posix()}/{file.path}" for file in files]
+    parquet = ds.ParquetFileFormat(pre_buffer=False)
+    return ds.FileSystemDatasetFactory(LocalFileSystem(), paths, parquet, options).finish(schema)

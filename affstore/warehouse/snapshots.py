@@ -29,9 +29,9 @@ class Snapshot:
     def units(self, sequences: Sequence[str]) -> pl.DataFrame:
         """`sequence, unit, frame, time` for the sequences, stacked."""
         tables = []
-        if self.dataset.dimensions:
-            first = min(self.dataset.dimensions)
-            tables.append(self.labels(sequences, first, ["unit", "frame", "time"]))
+        if self.dataset.sequences[sequences[0]].label_file:  # then all have one, with the same dimensions
+            table = self.labels(sequences, ["dimension", "unit", "frame", "time"])
+            tables.append(table.filter(pl.col("dimension") == table["dimension"][0]).drop("dimension"))
         else:
             for name in sequences:
                 file = next(iter(self.dataset.sequences[name].feature_files.values()))
@@ -43,18 +43,19 @@ class Snapshot:
     def lengths(self, sequences: Iterable[str]) -> np.ndarray:
         return np.array([self.dataset.sequences[name].units for name in sequences], np.int64)
 
-    def labels(self, sequences: Iterable[str], dimension: str | None, columns: list[str]) -> pl.DataFrame:
+    def labels(
+        self, sequences: Iterable[str], columns: list[str], dimension: str | None = None
+    ) -> pl.DataFrame:
         """Columns of the label files, in the order of the sequences, for one dimension or for all."""
         files = [self.dataset.sequences[name].label_file for name in sequences]
         with scanning([self.root / file.path for file in files if file]) as scan:
-            rows = scan if dimension is None else scan.filter(pl.col("dimension") == dimension)
-            return rows.select(columns).collect()
+            return (scan if dimension is None else scan.filter(dimension=dimension)).select(columns).collect()
 
     def values(self, sequence: str) -> dict[str, np.ndarray]:
         """Each dimension's values: floats with NaN, or text with "", where unlabelled."""
         if self.dataset.sequences[sequence].label_file is None:
             return {}
-        table = self.labels([sequence], None, ["dimension", "value", "value_text"])
+        table = self.labels([sequence], ["dimension", "value", "value_text"])
         return {
             str(name): rows["value"].to_numpy()
             if rows["value_text"].null_count() == len(rows)

@@ -43,6 +43,17 @@ class StagedSet:
 
 
 @dataclass(frozen=True)
+class _Parked:
+    path: Path
+    dtype: np.dtype
+    count: int
+    offset: int
+
+    def load(self) -> np.ndarray:
+        return np.fromfile(self.path, self.dtype, self.count, offset=self.offset)
+
+
+@dataclass(frozen=True)
 class Staged:
     name: str
     subject: str | None
@@ -52,16 +63,13 @@ class Staged:
     features: dict[str, StagedSet]
     drafts: dict[str, Draft]
     values: dict[str, str | None]  # content hashes; None for a dimension with no label in this sequence
-    labels_path: Path
-
-    def load_values(self, dimension: str) -> np.ndarray:
-        with np.load(self.labels_path) as arrays:
-            return arrays[f"arr_{list(self.values).index(dimension)}"]
+    # Labels wait on disk until every sequence is in and the level rules can be fixed.
+    traces: dict[str, _Parked]
+    clocks: dict[str, _Parked]
 
     def load(self) -> tuple[Timeline, dict[str, np.ndarray]]:
-        with np.load(self.labels_path) as arrays:
-            values = {name: arrays[f"arr_{place}"] for place, name in enumerate(self.values)}
-            return Timeline(self.units, arrays.get("frame"), arrays.get("time")), values
+        timeline = Timeline(self.units, **{name: clock.load() for name, clock in self.clocks.items()})
+        return timeline, {name: trace.load() for name, trace in self.traces.items()}
 
 
 def stage(scratch: Path, sequence: NewSequence) -> Staged:
@@ -77,21 +85,27 @@ def stage(scratch: Path, sequence: NewSequence) -> Staged:
     values = {name: _canonical(trace) for name, trace in sequence.values.items()}
     for name, trace in values.items():
         _check_count(sequence, len(trace), f"{name!r} labels")
-    clocks = {"frame": timeline.frame, "time": timeline.time}
-    clocks = {name: clock for name, clock in clocks.items() if clock is not None}
-    labels_path = new_scratch_file(scratch)
-    with labels_path.open("wb") as handle:
-        np.savez(handle, *values.values(), **clocks)  # type: ignore[arg-type]
+    given = {"frame": timeline.frame, "time": timeline.time}
+    clocks = {name: clock for name, clock in given.items() if clock is not None}
+    with (path := new_scratch_file(scratch)).open("wb") as handle:
+
+        def park(array: np.ndarray) -> _Parked:
+            parked = _Parked(path, array.dtype, len(array), handle.tell())
+            handle.write(array.tobytes())
+            return parked
+
+        traces, parked_clocks = ({name: park(one) for name, one in own.items()} for own in (values, clocks))
     return Staged(
         sequence.name,
         sequence.subject,
         sequence.split,
         timeline.units,
-        digest([timeline.units, {name: _hash(_canonical(clock)) for name, clock in clocks.items()}]),  # type: ignore[arg-type]
+        digest([timeline.units, {name: _hash(_canonical(clock)) for name, clock in clocks.items()}]),
         features,
         drafts,
         {name: _hash(trace) if labelled(trace).any() else None for name, trace in values.items()},
-        labels_path,
+        traces,
+        parked_clocks,
     )
 
 

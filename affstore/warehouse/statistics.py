@@ -28,7 +28,6 @@ _COLUMNS: dict[str, Any] = {
 def label_statistics(queries: Queries, by: str = "dataset") -> pl.DataFrame:
     """Describe the one dataset that `queries` is connected to."""
     check_choice("scope", by, SCOPES)
-    queries.hold_labels()
     shares, transitions, runs = (
         _grouped(queries, f"{macro}_by", by) for macro in ("label_shares", "label_transitions", "run_lengths")
     )
@@ -36,7 +35,8 @@ def label_statistics(queries: Queries, by: str = "dataset") -> pl.DataFrame:
         """SELECT dimension, part, rule, threshold, entropy_rate, coalesce(levels, []) AS levels
         FROM dimensions
         LEFT JOIN label_entropy_by(?) USING (dataset, dimension)
-        LEFT JOIN (SELECT dimension, list(name ORDER BY level) AS levels FROM levels GROUP BY ALL) USING (dimension)
+        LEFT JOIN (SELECT dimension, list(name ORDER BY level) AS levels FROM levels GROUP BY ALL)
+            USING (dimension)
         ORDER BY dimension, part""",
         [by],
     ).to_dicts()

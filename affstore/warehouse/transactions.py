@@ -41,14 +41,14 @@ class Warehouse:
         self.manifest_path = root / "manifest.json"
 
     def exists(self) -> bool:
-        """Whether there is a store here. A folder of other files, or one without its manifest, is an error."""
+        """Whether there is a store here. A folder of files without a manifest is an error."""
         names = [path.name for path in self.root.iterdir()] if self.root.exists() else []
         if self.manifest_path.name in names or self.manifest_path.exists():
             return True
         if others := sorted(name for name in names if not name.startswith(".")):
             raise StoreError(
-                f"{self.root} holds {listing(others, 5)} but no manifest.json, so it was left alone. If it is "
-                "an affstore warehouse, restore its manifest. Otherwise name another folder with --store."
+                f"{self.root} holds {listing(others, 5)} but no manifest.json, so it was left alone. If "
+                "it is a store's, restore its manifest. Otherwise name another folder with --store."
             )
         return False
 

@@ -38,7 +38,7 @@ def change_levels(warehouse: Warehouse, name: str, dimension: str, rule: str) ->
 
 
 def remove(warehouse: Warehouse, name: str, sequences: Sequence[str], *, results: bool) -> pl.DataFrame:
-    """Remove some sequences, the results, or with neither the whole dataset. Returns the sequences removed."""
+    """Remove some sequences, the results, or else the whole dataset. Returns the sequences removed."""
     find_dataset(warehouse.manifest(), name)
     with warehouse.transaction() as tx, tx.commit(name) as dataset:
         for key in sequences:

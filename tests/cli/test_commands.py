@@ -8,10 +8,10 @@ import sys
 
 import polars as pl
 import pytest
+from affstore_cli.main import main
 from click.testing import CliRunner
 
 from affstore import Store
-from affstore_cli.main import main
 
 
 @pytest.mark.parametrize("name", main.commands)
@@ -29,7 +29,8 @@ def test_every_command_has_an_example_and_a_method(name):
     ],
 )
 def test_heavy_libraries_load_only_where_they_are_used(lab, words, unneeded):
-    script = f"import sys; from affstore_cli.main import main; main({words}, standalone_mode=False); print(*sys.modules)"
+    script = "import sys; from affstore_cli.main import main\n"
+    script += f"main({words}, standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.check_output(
         [sys.executable, "-c", script], env=os.environ | {"AFFSTORE_STORE": str(lab.path)}, text=True
     )
@@ -50,7 +51,8 @@ def test_the_store_is_the_option_else_the_variable_else_the_current_folder(lab, 
 
 def test_json_is_strict_and_csv_is_safe_in_a_spreadsheet(lab, cli, tmp_path):
     (query := tmp_path / "q.sql").write_text(
-        """select 'nan'::double as x, sum(2) as n, [1.5, 2]::double[] as v, '=1+1' as "@t", -3 as m, '001' as id, 'a\x1b[2J' as e""",
+        """select 'nan'::double as x, sum(2) as n, [1.5, 2]::double[] as v, '=1+1' as "@t",
+        -3 as m, '001' as id, 'a\x1b[2J' as e""",
         encoding="utf-8-sig",
     )
     assert cli("sql", "-f", query, "--json").rows == [

@@ -9,7 +9,8 @@ ONE = {"dimension": "arousal", "system": "a"}
 
 
 def predictions(store, rows):
-    query = "select * exclude (run_id, dataset) from predictions where run_id in ? order by dimension, system, sequence, unit"
+    query = """select * exclude (run_id, dataset) from predictions where run_id in ?
+        order by dimension, system, sequence, unit"""
     return store.sql(query, [rows["run_id"].to_list()])
 
 
@@ -163,7 +164,8 @@ def test_expected_values_and_ccc(lab):
     rows = lab.train("d", decoder="posterior", **ONE)
     found = predictions(lab, rows)
     means = lab.sql(
-        "select avg(value) from labels where split = 'train' and dimension = 'arousal' group by level order by level"
+        "select avg(value) from labels where split = 'train' and dimension = 'arousal' "
+        "group by level order by level"
     )
     guess = found["expected_value"].to_numpy()
     np.testing.assert_allclose(

@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 from affstore.models import scores
 
 
-# Meng & Bianchi-Berthouze 2014: the confusion matrices of Table III, with the WA that Table II gives for them.
+# Meng & Bianchi-Berthouze 2014: the confusion matrices of Table III, with their WA from Table II.
 @pytest.mark.parametrize(
     ("confusion", "percent"),
     [

@@ -24,11 +24,11 @@ def test_statistics_match_plain_python_with_gaps_and_unlabelled_units(store):
         for unit in range(1, len(levels)):
             if frames[unit] == frames[unit - 1] + 1 and min(levels[unit - 1 : unit + 1]) >= 0:
                 pairs[levels[unit - 1], levels[unit]] += 1
-        for (level, _), units in groupby(
-            range(len(levels)), lambda unit: (levels[unit], frames[unit] - unit)
-        ):  # noqa: B023
-            members = list(units)
-            runs += [(name, level, members[0], len(members))] if level >= 0 else []
+        start = 0
+        for (level, _), units in groupby(zip(levels, frames - np.arange(len(frames)), strict=True)):
+            length = len(list(units))
+            runs += [(name, level, start, length)] if level >= 0 else []
+            start += length
     every = np.concatenate([levels for levels, _ in traces.values()])
     shares, steps = (
         np.bincount(every[every >= 0]) / (every >= 0).sum(),
@@ -101,6 +101,7 @@ def test_pivots_and_scripts_work(lab):
         "copy (select 1) to '{outside}'; select 1",
         "copy (select 1) to '{stored}'; select 1",
         "copy (pivot sequences on split) to '{stored}'",
+        "with done as (copy (select 1) to '{stored}') select 1",
         "attach '{outside}.db'; select 1",
         "set enable_external_access = true; from '{outside}'",
         "delete from labels",

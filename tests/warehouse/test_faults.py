@@ -8,7 +8,9 @@ import os
 import random
 import resource
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -43,8 +45,6 @@ def assert_whole(store):
 
 @pytest.mark.parametrize("command", ["ingest", "rm", "train"])
 def test_kill_leaves_the_old_state_or_the_new(lab, changed, spawn, tmp_path, until, command):
-    from mlflow import MlflowClient
-
     words = {
         "ingest": ("ingest", changed, "--dataset", "d", "--replace", *LABELS),
         "rm": ("rm", "d"),
@@ -53,7 +53,7 @@ def test_kill_leaves_the_old_state_or_the_new(lab, changed, spawn, tmp_path, unt
     start = shutil.copytree(lab.path, tmp_path / "start")
 
     def begin():
-        """Start afresh, and wait for the command's first mark on the disk: a kill while it loads tests nothing."""
+        """Start afresh, and wait for a first mark on the disk: a kill while it loads tests nothing."""
         shutil.rmtree(lab.path)
         shutil.copytree(start, lab.path)
         process = spawn(*words)
@@ -76,8 +76,9 @@ def test_kill_leaves_the_old_state_or_the_new(lab, changed, spawn, tmp_path, unt
         assert outcomes[-1] in (old, new)
         assert_whole(lab)
         if command == "train":
-            finished = MlflowClient(lab.tracking_uri).search_runs(["1"], "status = 'FINISHED'")
-            assert {run.info.run_id for run in finished} <= set(lab.sql("from results")["run_id"])
+            with closing(sqlite3.connect(lab.path / "mlruns/mlflow.db")) as database:
+                finished = database.execute("SELECT run_uuid FROM runs WHERE status = 'FINISHED'").fetchall()
+            assert set(finished) <= set(lab.sql("select run_id from results").rows())
     print(f"{command}: {outcomes.count(old)} kills left the old state and {outcomes.count(new)} the new")
     assert spawn(*(words if outcomes[-1] == old else ("ls",))).wait() == 0
 
@@ -87,15 +88,15 @@ def test_a_crash_at_each_step_of_a_commit_is_cleaned_up_by_the_next_command(
 ):
     old, start = state(lab), shutil.copytree(lab.path, tmp_path / "start")
     snapshots = []
-    for name in ("replace", "unlink"):
+    for real in (Path.replace, Path.unlink):
 
-        def copying(path, *arguments, _real=getattr(Path, name), **settings):
+        def copying(path, *arguments, _real=real, **settings):
             snapshots.append(
                 shutil.copytree(lab.path / "warehouse", tmp_path / f"crash{len(snapshots)}/warehouse").parent
             )
             return _real(path, *arguments, **settings)
 
-        monkeypatch.setattr(Path, name, copying)
+        monkeypatch.setattr(Path, real.__name__, copying)
     lab.ingest(
         table.head(160).with_columns(pl.col("f0", "arousal") + 1),
         "d",

@@ -22,7 +22,7 @@ def test_the_same_content_again_changes_nothing(lab, table):
 def test_different_content_needs_replace(store):
     store.ingest(ratings([0, 1]), "d", label="y")
     before = store.ls()
-    with pytest.raises(StoreError, match=r"'s' \(y labels\).*--replace"):
+    with pytest.raises(StoreError, match=r"'s' \('y' labels\).*--replace"):
         store.ingest(pl.concat([ratings([1, 1], "new"), ratings([1, 1])]), "d", label="y")
     assert store.ls().equals(before)
     store.ingest(ratings([1, 1]), "d", label="y", replace=True)
@@ -36,6 +36,14 @@ def test_one_call_or_many_give_the_same_store(store, table):
         store.ingest(part, "many", label=["arousal", "valence"], levels="0")
     assert store.ls()["fingerprint"].n_unique() == 1
     assert store.stats("one").equals(store.stats("many"))
+
+
+@pytest.mark.parametrize("stored", [(), "y"])
+def test_a_dimension_can_be_added_to_some_sequences(store, stored):
+    store.ingest(pl.concat([ratings([0, 1], "a"), ratings([1, 0], "b")]), "d", label=stored, columns="x")
+    store.ingest(ratings([0, 1], "a").rename({"y": "fear"}), "d", label="fear")
+    found = store.sql("select level from labels where dimension = 'fear' order by sequence, unit")
+    assert found.to_series().to_list() == [0, 1, None, None]
 
 
 def test_names_that_differ_only_in_case_are_refused(store):

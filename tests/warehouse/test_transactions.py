@@ -24,7 +24,7 @@ def test_a_plain_glob_reads_exactly_the_current_data(lab, table):
     features = pl.read_parquet(f"{root}/features/*/*/features.*.parquet", hive_partitioning=True)
     assert len(features) == len(table) - 80
     assert features.filter(sequence="S01_2")["vector"].arr.first().unique().to_list() == [1.5]
-    query = f"SELECT count(*), max(level) FROM read_parquet('{root}/labels/**/*.parquet') WHERE dimension = 'arousal'"
+    query = f"SELECT count(*), max(level) FROM '{root}/labels/**/*.parquet' WHERE dimension = 'arousal'"
     assert duckdb.sql(query).fetchall() == [(len(table) - 80, 0)]
     assert [path.name for path in (root / ".work").iterdir()] == ["commit.lock"]
 
