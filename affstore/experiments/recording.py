@@ -10,11 +10,11 @@ from uuid import uuid4
 
 import polars as pl
 
+from affstore.experiments.observations import observation_names
 from affstore.experiments.scoring import Scored
 from affstore.models.emissions import Table
 from affstore.models.recipe import Trial
 from affstore.models.systems import LaterStages
-from affstore.models.votes import outcomes
 from affstore.tracking.connection import Connection
 from affstore.tracking.pictures import Matrix
 from affstore.tracking.runs import NewRun, logged
@@ -52,15 +52,8 @@ class Result(NamedTuple):
             "confusion": Matrix(f"Held-out units: {self.name}", "true", "predicted", names, names, confusion),
             "transitions": Matrix(f"Transitions: {self.name}", "from", "to", names, names, transitions),
         }
-        voters = "neighbours" if self.trial.system == "a" else "channels"
         for place, table in enumerate(self._tables()):
-            size = table.probabilities.shape[1]
-            count = next(count for count in range(1, size + 1) if len(outcomes(count, len(names))) == size)
-            if len(names) == 2:
-                heading, columns = f"{voters} at level {names[0]}", [str(votes) for votes in range(size)]
-            else:
-                heading = f"winning level and its {voters}"
-                columns = [f"{names[level]}: {votes}" for level, votes in outcomes(count, len(names))]
+            heading, columns = observation_names(table.probabilities.shape[1], self.trial.system, names)
             matrix = Matrix(
                 f"Emissions: {self.name}", "level", heading, names, columns, table.probabilities.tolist()
             )

@@ -15,7 +15,7 @@ from affstore.errors import InputError
 from affstore.models.learners import Learner, fit_learner, most_units
 from affstore.models.neighbours import Pool, Shortlists
 from affstore.models.projection import Projection, fit_projection, reduces
-from affstore.models.readers import Batches, Reader, only, with_features
+from affstore.models.readers import Batches, Reader, gathered, only, with_features
 from affstore.models.recipe import Recipe
 from affstore.models.units import Target, Units
 from affstore.workers import run_tasks
@@ -67,7 +67,7 @@ class FirstStage:
 
     def fill(self, outputs: Outputs, places: np.ndarray, batches: Batches) -> None:
         """Classify batches of vectors. Unit `row` goes to row `places[row]` of the outputs."""
-        for rows, vectors in _gathered(batches):
+        for rows, vectors in gathered(batches, _QUERY_CELLS // self.projection.width):
             if self.k:
                 self.fill_votes(outputs, places[rows], self.pool.search(vectors))
             for name, learners in self.learners.items():
@@ -213,22 +213,6 @@ def _collect(batches: Batches, most: int, width: int) -> tuple[np.ndarray, np.nd
         part = slice(count, count := count + len(batch))
         rows[part], vectors[part] = batch_rows, batch
     return rows[:count], vectors[:count]
-
-
-def _gathered(batches: Batches) -> Batches:
-    """Join batches that PCA has made small, so that each search has enough work for every core."""
-    held = []
-    for batch in batches:
-        held.append(batch)
-        if sum(vectors.size for _, vectors in held) >= _QUERY_CELLS:
-            yield _joined(held)
-            held = []
-    if held:
-        yield _joined(held)
-
-
-def _joined(batches: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate([rows for rows, _ in batches]), np.concatenate([vectors for _, vectors in batches])
 
 
 def _classify(task: tuple[FirstStage, Reader, np.ndarray]) -> Outputs:

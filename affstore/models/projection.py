@@ -8,7 +8,7 @@ from scipy import linalg
 
 from affstore.errors import InputError
 from affstore.limits import MAX_PCA_WIDTH
-from affstore.models.readers import Batches, Reader, with_features
+from affstore.models.readers import Batches, Reader, gathered, with_features
 from affstore.models.scaling import Moments, standardise
 
 _FLOAT32_WIDTH = 1000  # from here the covariance is a float32 product
@@ -33,7 +33,8 @@ class Projection:
 
     def batches(self, reader: Reader, wanted: np.ndarray) -> Batches:
         """The vectors of the wanted units that have features."""
-        return ((rows, self(batch)) for rows, batch in with_features(reader.batches(wanted)))
+        batches = gathered(with_features(reader.batches(wanted)), 1 if self.axes is None else 2 * self.width)
+        return ((rows, self(batch)) for rows, batch in batches)
 
     @property
     def width(self) -> int:
@@ -47,10 +48,12 @@ def reduces(components: int | float | str, width: int) -> bool:
 def fit_projection(
     reader: Reader, wanted: np.ndarray, *, standard: bool, components: int | float | str
 ) -> Projection:
-    def batches() -> Iterator[np.ndarray]:
-        return (batch for _, batch in with_features(reader.batches(wanted)))
-
     pca = reduces(components, reader.width)
+
+    def batches() -> Iterator[np.ndarray]:
+        least = min(reader.width // 2, 3000) if pca else 1
+        return (batch for _, batch in gathered(with_features(reader.batches(wanted)), least))
+
     if pca and reader.width > MAX_PCA_WIDTH:
         raise InputError(
             f"PCA takes at most {MAX_PCA_WIDTH:,} features, and there are {reader.width:,}. "
@@ -74,7 +77,7 @@ def _measure(
     """The moments and, if asked, the scatter matrix's upper triangle. One pass, unless cells are missing."""
     moments, complete = Moments(width), True
     scatter = np.zeros((width, width), order="F") if with_scatter else None
-    for batch in _enlarged(batches(), width) if with_scatter else batches():
+    for batch in batches():
         own = Moments.of(batch)
         complete = complete and own.count.min() == len(batch)
         if scatter is not None and complete:
@@ -84,7 +87,7 @@ def _measure(
         moments.merge(own)
     if scatter is not None and not complete:  # a missing cell takes the mean, which is only known now
         scatter[:] = 0
-        for batch in _enlarged(batches(), width):
+        for batch in batches():
             _add_scatter(scatter, batch, moments.mean, moments)
     return moments, scatter
 
@@ -101,18 +104,6 @@ def _add_scatter(scatter: np.ndarray, batch: np.ndarray, centre: np.ndarray, spr
     for start in range(0, len(sd), 64):  # by strips, which stay in the cache
         rows, strip = slice(start + 64), slice(start, start + 64)
         scatter[rows, strip] += product[rows, strip] * (sd[strip, None] * sd[rows]).T
-
-
-def _enlarged(batches: Iterator[np.ndarray], width: int) -> Iterator[np.ndarray]:
-    """Join short batches: adding to a wide scatter matrix costs the same however few rows it is for."""
-    held: list[np.ndarray] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(map(len, held)) >= min(width // 2, 3000):
-            yield held[0] if len(held) == 1 else np.concatenate(held)
-            held = []
-    if held:
-        yield np.concatenate(held)
 
 
 def _leading_axes(scatter: np.ndarray, components: int | float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -77,3 +78,14 @@ def with_features(batches: Batches) -> Batches:
             rows, batch = np.delete(rows, empty), np.delete(batch, empty, axis=0)
         if len(rows):
             yield rows, batch
+
+
+def gathered(batches: Batches, least: int) -> Batches:
+    """Join batches until each has `least` rows, for work that costs nearly as much on a few rows as on many."""
+    held: list[tuple[np.ndarray, np.ndarray]] = []
+    for batch in chain(batches, [None]):
+        held += [batch] if batch else []
+        if held and (batch is None or sum(len(rows) for rows, _ in held) >= least):
+            joined = held[0] if len(held) == 1 else tuple(map(np.concatenate, zip(*held, strict=True)))
+            held = []
+            yield joined[0], joined[1]

@@ -150,10 +150,10 @@ def draft_labels(
 
 
 @contextmanager
-def scanning(paths: list[Path]) -> Iterator[pl.LazyFrame]:
+def scanning(paths: list[Path], **options: Any) -> Iterator[pl.LazyFrame]:
     """Scan files as one table. Collect it within the block, where damage gets a clear message."""
     try:
-        yield pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+        yield pl.scan_parquet(paths, glob=False, hive_partitioning=False, **options)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise damaged(error) from None
 

@@ -1,7 +1,6 @@
 """The DuckDB connection: the views of `sql/` over the live files, and no way to any other file."""
 
-import glob
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib import resources
 from pathlib import Path
@@ -13,7 +12,7 @@ import polars as pl
 
 from affstore.errors import OptionError
 from affstore.warehouse.catalogue import sql_tables
-from affstore.warehouse.files import damaged
+from affstore.warehouse.files import damaged, scanning
 from affstore.warehouse.manifest import Dataset, File, Manifest
 from affstore.warehouse.results import PREDICTIONS, RESULTS
 
@@ -76,50 +75,31 @@ def connect(root: Path, manifest: Manifest) -> AbstractContextManager[Queries]:
 
     Its own allow-lists would also allow writing, and even a SELECT can hold a COPY.
     """
-
-    def register(connection: duckdb.DuckDBPyConnection) -> None:
-        for name, files in _files(manifest).items():
-            connection.register(name, _arrow_dataset(root, files, *_TABLES[name]))
-
-    return _connection(manifest, register)
+    tables = {name: _arrow_dataset(root, files, *_TABLES[name]) for name, files in _files(manifest).items()}
+    return _connection(manifest, tables)
 
 
 def connect_to_label_runs(root: Path, dataset: Dataset) -> AbstractContextManager[Queries]:
-    """Only what `stats` needs, which DuckDB reads by itself before it is locked. That is twice as quick."""
-
-    def register(connection: duckdb.DuckDBPyConnection) -> None:
-        for name, (keys, columns) in _TABLES.items():
-            connection.register(name, pl.DataFrame(schema=keys | columns))
-        files = {name: entry.label_file for name, entry in dataset.sequences.items() if entry.label_file}
-        if not files:
-            return
-        connection.unregister("stored_labels")
-        try:
-            connection.execute(
-                """CREATE TABLE stored_labels AS
-                SELECT $1 AS dataset, $2[file_index::INT + 1] AS sequence,
-                    * REPLACE (NULL::BIGINT AS frame, NULL::DOUBLE AS time, NULL::DOUBLE AS value)
-                FROM read_parquet($3, hive_partitioning = false) WHERE NOT repeats""",
-                [dataset.name, list(files), [glob.escape(str(root / file.path)) for file in files.values()]],
-            )
-        except duckdb.Error as error:
-            raise damaged(error) from None
-
-    return _connection({dataset.name: dataset}, register)
+    """The same views over only the rows that `stats` needs, which are read once instead of for each query."""
+    tables = {name: pl.DataFrame(schema=keys | columns) for name, (keys, columns) in _TABLES.items()}
+    if files := [root / entry.label_file.path for entry in dataset.sequences.values() if entry.label_file]:
+        with scanning(files, include_file_paths="file") as scan:
+            breaks = scan.filter(~pl.col("repeats")).drop("frame", "time", "value", "value_text").collect()
+        sequences = pl.Series(list(dataset.sequences)).gather(breaks["file"].rle_id())
+        breaks = breaks.drop("file").with_columns(dataset=pl.lit(dataset.name), sequence=sequences)
+        tables["stored_labels"] = pl.concat([tables["stored_labels"], breaks], how="diagonal")
+    return _connection({dataset.name: dataset}, tables)
 
 
 @contextmanager
-def _connection(
-    manifest: Manifest, register: Callable[[duckdb.DuckDBPyConnection], None]
-) -> Iterator[Queries]:
+def _connection(manifest: Manifest, tables: Mapping[str, Any]) -> Iterator[Queries]:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with (
         TemporaryDirectory() as spill,
         duckdb.connect(config={**offline, "temp_directory": spill}) as connection,
     ):
         connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
-        register(connection)
-        for name, table in sql_tables(manifest).items():
+        for name, table in {**tables, **sql_tables(manifest)}.items():
             connection.register(name, table)
         for script in sorted(resources.files("affstore_sql").iterdir(), key=lambda script: script.name):
             if script.name.endswith(".sql"):
