@@ -81,7 +81,7 @@ def with_features(batches: Batches) -> Batches:
 
 
 def gathered(batches: Batches, least: int) -> Batches:
-    """Join batches until each has `least` rows, for work that costs nearly as much on a few rows as on many."""
+    """Join batches until each has `least` rows, for work that costs as much on a few rows as on many."""
     held: list[tuple[np.ndarray, np.ndarray]] = []
     for batch in chain(batches, [None]):
         held += [batch] if batch else []

@@ -65,9 +65,8 @@ class Queries:
 
     def hold(self, view: str) -> None:
         """Work a view out once, ahead of several queries."""
-        self.rows(
-            f"CREATE TABLE _{view} AS FROM {view}; CREATE OR REPLACE VIEW {view} AS FROM _{view}; FROM range(0)"
-        )
+        held = f"CREATE TABLE held_{view} AS FROM {view}"
+        self.rows(f"{held}; CREATE OR REPLACE VIEW {view} AS FROM held_{view}; SELECT 1")
 
 
 def connect(root: Path, manifest: Manifest) -> AbstractContextManager[Queries]:
