@@ -35,7 +35,11 @@ class _Commands(click.Group):
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly when `| head` has had enough
-            raise click.ClickException(str(error)) from None
+            full = error.errno == errno.ENOSPC or "requested and" in str(error)  # NumPy gives no errno
+            advice = (
+                ". The disk is full, and nothing is half stored: make room and try again." if full else ""
+            )
+            raise click.ClickException(f"{error}{advice}") from None
         finally:
             log.removeHandler(notes)
             log.setLevel(level)

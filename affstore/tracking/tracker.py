@@ -76,7 +76,7 @@ def tracking(folder: RunsFolder, *, create: bool = False) -> Iterator[Tracker]:
         yield Tracker(client, uri, folder if own else None)
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         where = folder.database if own else re.sub(r"//[^/]*@", "//", uri)  # without a password
-        raise StoreError(f"MLflow failed at {where}: {str(error).splitlines()[0]}") from None
+        raise StoreError(f"MLflow failed at {where}: {_reason(error)}") from None
     finally:
         mlflow.set_tracking_uri(previous)  # type: ignore[arg-type]
         os.environ.pop("MLFLOW_TRACKING_URI", None)  # set_tracking_uri exports it
@@ -84,10 +84,20 @@ def tracking(folder: RunsFolder, *, create: bool = False) -> Iterator[Tracker]:
             os.environ["MLFLOW_TRACKING_URI"] = server
 
 
+def _reason(error: BaseException) -> str:
+    """SQLite's own words, such as "disk is full", are clearer than those that get wrapped around them."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, sqlite3.Error):
+        cause = cause.__cause__ or cause.__context__
+    return str(cause or error).splitlines()[0]
+
+
 def _open(folder: RunsFolder, create: bool) -> mlflow.MlflowClient:
     folder.check_ours()
     if not create and not folder.database.exists():
         raise NotFoundError(f"There are no runs in {folder.root} yet. `affstore train` makes some.")
+    if not create and not os.access(folder.root, os.W_OK):  # a read-only store's models can still be used
+        return mlflow.MlflowClient(folder.uri)
     folder.root.mkdir(parents=True, exist_ok=True)
     with folder.lock():  # processes that create the database together crash
         folder.prepare()
