@@ -16,12 +16,12 @@ from affstore.experiments.scoring import Scored
 from affstore.experiments.selection import Columns, Selection, Truth, choose_columns, select
 from affstore.models import pipeline
 from affstore.models.auto import fit_systems
-from affstore.models.first_stage import share_searches
 from affstore.models.model import split_views
 from affstore.models.pipeline import Fitted
 from affstore.models.readers import CachedReader
 from affstore.models.recipe import Trial
 from affstore.models.systems import Prediction
+from affstore.models.training_side import share_searches
 from affstore.models.units import Target, Units
 from affstore.progress import track
 from affstore.warehouse import Warehouse

@@ -13,12 +13,13 @@ import numpy as np
 
 from affstore.errors import InputError
 from affstore.models import pipeline
-from affstore.models.first_stage import FirstStage, training_sides
+from affstore.models.first_stage import FirstStage
 from affstore.models.hmm import bounds_of
 from affstore.models.pipeline import Fitted, count_chain
 from affstore.models.recipe import Recipe, Trial
 from affstore.models.scores import confusions, unweighted_accuracy
 from affstore.models.systems import LaterStages
+from affstore.models.training_side import training_sides
 from affstore.models.units import Target, Units
 
 _CLASSIFIERS = ("knn", "logistic", "boosting")

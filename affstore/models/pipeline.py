@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from affstore.models.first_stage import FirstStage, Outputs, training_sides
+from affstore.models.first_stage import FirstStage, Outputs
 from affstore.models.hmm import Chain, bounds_of
 from affstore.models.recipe import Recipe, Trial
 from affstore.models.systems import LaterStages, Prediction
+from affstore.models.training_side import training_sides
 from affstore.models.units import Target, Units
 
 
