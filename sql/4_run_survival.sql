@@ -5,7 +5,7 @@
 -- or short sequences would make even a true chain look wrong. `at_risk` is how many label runs a row rests on.
 CREATE VIEW run_survival AS
 WITH changes AS (
-    SELECT dataset, sequence, dimension, unit FROM label_rows WHERE previous_level <> level
+    SELECT dataset, sequence, dimension, start_unit AS unit FROM label_runs WHERE previous_level IS NOT NULL
 ), seen AS (
     SELECT r.dataset, r.dimension, r.level, r.length - (c.unit IS NULL)::INT AS length,
         count(*) AS runs, count(c.unit) AS ended

@@ -52,7 +52,7 @@ def post_hoc(scores: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
     pairs, rows = list(combinations(_best_first(scores), 2)), []
     for system, other in pairs:
         gains = scores[system] - scores[other]
-        t, wilcoxon = (min(1.0, p * len(pairs)) for p in (_t_test(gains, "two-sided")[1], wilcoxon_p(gains)))
+        t, wilcoxon = (min(1.0, p * len(pairs)) for p in _paired(gains, one_tailed=False)[1:])
         row = {"system": system, "other": other, "difference": gains.mean()}
         rows.append(row | {"p (t)": t, "p (Wilcoxon)": wilcoxon, "p": max(t, wilcoxon)})
     return rows
@@ -80,13 +80,8 @@ def ranking(scores: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def one_tailed(system: np.ndarray, other: np.ndarray) -> dict[str, Any]:
     """The 2011 paper's paired tests that `system` scores higher."""
     gains = system - other
-    t, p = _t_test(gains, "greater")
-    return {
-        "difference": gains.mean(),
-        "t": t,
-        "p (t)": p,
-        "p (Wilcoxon)": wilcoxon_p(gains, one_tailed=True),
-    }
+    t, p, wilcoxon = _paired(gains, one_tailed=True)
+    return {"difference": gains.mean(), "t": t, "p (t)": p, "p (Wilcoxon)": wilcoxon}
 
 
 def mann_whitney(lengths: Sequence[int] | np.ndarray, others: Sequence[int] | np.ndarray) -> dict[str, Any]:
@@ -104,8 +99,9 @@ def _best_first(scores: Mapping[str, np.ndarray]) -> list[str]:
     return sorted(scores, key=lambda system: -scores[system].mean())
 
 
-def _t_test(gains: np.ndarray, alternative: str) -> tuple[float | None, float]:
+def _paired(gains: np.ndarray, *, one_tailed: bool) -> tuple[float | None, float, float]:
+    """Student's t, its p, and Wilcoxon's p."""
     if gains.var() < _NOISE:  # The same gain at every k is one observation, not many.
-        return None, 1.0
-    t, p = stats.ttest_1samp(gains, 0, alternative=alternative)
-    return float(t), float(p)
+        return None, 1.0, 1.0
+    t, p = stats.ttest_1samp(gains, 0, alternative="greater" if one_tailed else "two-sided")
+    return float(t), float(p), wilcoxon_p(gains, one_tailed=one_tailed)

@@ -66,7 +66,7 @@ def caveats(tally: Tally, group: str = "subject") -> list[str]:
     if not tally.enough:
         notes.append(
             f"There is no interval and no p: too few {group}s were scored ({len(tally.subjects)}, and "
-            f"{FEWEST_SUBJECTS} are needed). Cross-validation (--cv) scores every {group}."
+            f"{FEWEST_SUBJECTS} are needed). If the dataset has more, --cv scores them all."
         )
     elif tally.rarest < _FEWEST_AT_A_LEVEL:
         notes.append(f"UA has no interval, because one level occurs in only {tally.rarest} {group}(s).")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from statistics import median_low
 from typing import Any
 
 from affstore.errors import NotFoundError, OptionError, listing
@@ -31,14 +32,14 @@ def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
         wanted[counts["run_id"], counts["k_min"]].update(counts, tally=tally)
 
 
-def find_row(rows: Sequence[Row], reference: str) -> Row:
+def find_row(rows: Sequence[Row], reference: str, place: str = "here") -> Row:
     """`reference` is a run id or its start, followed for a sweep's run by `:K` to choose its k_min."""
     start, _, k = str(reference).strip().partition(":")
     found = [row for row in rows if start and row["run_id"].startswith(start)]
     ids = sorted({row["run_id"] for row in found})
     if not ids:
         raise NotFoundError(
-            f"No run {start!r} has results here. To list those that do: "
+            f"No run {start!r} has results {place}. To list those that do: "
             'affstore sql "select distinct run_id, dataset, dimension, system, command from results"'
         )
     if len(ids) > 1:
@@ -52,11 +53,16 @@ def find_row(rows: Sequence[Row], reference: str) -> Row:
 def usual_k(ks: Collection[int], wanted: int | None = None) -> int:
     """The k that stands for a sweep: the nearest to `train`'s. Its best k would flatter it."""
     aim = wanted or Recipe().k_min
+    if not wanted and aim >= max(ks):  # At the largest k, b and c have one channel and nothing to fuse.
+        return median_low(ks)
     return min(ks, key=lambda k: abs(k - aim))
 
 
 def k_text(row: Row) -> str:
-    return "" if row["system"] == "auto" else ":".join(map(str, dict.fromkeys((row["k_min"], row["k_max"]))))
+    """Empty where k plays no part."""
+    if row["system"] == "auto" or "knn" not in row["options"].get("classifier", "knn").split(","):
+        return ""
+    return ":".join(map(str, dict.fromkeys((row["k_min"], row["k_max"]))))
 
 
 def system_name(row: Row) -> str:

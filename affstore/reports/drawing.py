@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import font_manager, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -23,7 +24,7 @@ LOOKS: list[Look] = [
     {"color": "#E69F00", "marker": "s", "linestyle": "--"},
     {"color": "#0072B2", "marker": "^", "linestyle": "-"},
     {"color": "#009E73", "marker": "D", "linestyle": "-."},
-    {"color": "#CC79A7", "marker": "*", "linestyle": "-"},
+    {"color": "#D55E00", "marker": "*", "linestyle": "-"},
 ]
 _STYLE = {
     "text.parse_math": False,  # a level may be called $x$
@@ -67,8 +68,12 @@ def render(figure: Figure, formats: Sequence[str]) -> Drawn:
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.filterwarnings("always", "Glyph")
-        canvas = Canvas(layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        canvas = Canvas(layout=layout)
         figure.draw(canvas)
+        # Lay it out once. Left to itself, matplotlib does so for each format, and draws each twice.
+        layout.execute(canvas)
+        canvas.set_layout_engine(None)
         for kind in formats:
             file = io.BytesIO()
             canvas.savefig(file, format=kind, dpi=150 if kind == "svg" else 300, metadata=_UNDATED[kind])

@@ -13,7 +13,7 @@ from affstore.experiments.stored_runs import Row
 from affstore.reports.drawing import GREY, LOOKS, Look, heatmap, panels, short
 
 MOST_IN_A_DIAGRAM = 3
-MOST_CURVES = len(LOOKS) - 1
+MOST_CURVES = len(LOOKS)
 _RADIUS = 0.36
 
 
@@ -25,7 +25,9 @@ def transitions(canvas: Canvas, described: Sequence[Row]) -> None:
         if len(names) <= MOST_IN_A_DIAGRAM:
             _diagram(axes, table, names)
         else:
-            texts = [[f"{p:.3f}" for p in line] for line in table] if len(names) <= 6 else None
+            texts = (
+                [[_probability(p) if p else "" for p in line] for line in table] if len(names) <= 6 else None
+            )
             heatmap(axes, table, names, names, texts)
             axes.set(xlabel="to level", ylabel="from level")
 
@@ -75,7 +77,7 @@ def survival(canvas: Canvas, described: Sequence[Row], curves: pl.DataFrame) -> 
     for axes, row in zip(panels(canvas, len(described), 2, 2.5, 5), described, strict=True):
         handles, names = [], []
         commonest = sorted(np.argsort(row["shares"], kind="stable")[::-1][:MOST_CURVES])
-        for level, look in zip(commonest, LOOKS[1:], strict=False):
+        for level, look in zip(commonest, [*LOOKS[1:], LOOKS[0]], strict=False):
             curve = curves.filter(dimension=row["dimension"], level=level)
             if curve.is_empty():
                 continue

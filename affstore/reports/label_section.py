@@ -68,7 +68,7 @@ def _transitions(described: Sequence[Row]) -> Iterator[Part]:
     yield Figure(
         "transitions",
         "The probability of each level, given that of the unit before. Transitions that never happen have "
-        "no arrow.",
+        "no arrow or number.",
         partial(label_figures.transitions, described=described),
     )
     rows = [

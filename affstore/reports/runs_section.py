@@ -87,7 +87,7 @@ def _latest(settings: Sequence[Setting]) -> list[Setting]:
 
 def _asked_for(settings: Sequence[Setting], rows: Sequence[Row], named: Sequence[str]) -> list[Setting]:
     for reference in named:
-        row = find_row(rows, reference)
+        row = find_row(rows, reference, "on this report's dataset and dimensions")
         setting = next(setting for setting in settings if row in setting.rows)
         if not setting.current:
             raise OptionError(

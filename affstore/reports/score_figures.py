@@ -119,7 +119,9 @@ def confusions(canvas: Canvas, rows: Sequence[Row]) -> None:
     names = rows[0]["level_names"]
     small = len(names) == 2 and max(map(len, names)) <= 8
     columns = (3 if len(rows) > 4 else 4) if small else 2
-    grid = panels(canvas, len(rows), columns, 1.6 if small else 3.0, WIDTH / columns)
+    grid = panels(
+        canvas, len(rows), columns, 1.6 if small else min(3.0, 0.5 + 0.6 * len(names)), WIDTH / columns
+    )
     for axes, row in zip(grid, rows, strict=True):
         counts = np.array(row["confusion"])
         texts = [[f"{count:,}" for count in line] for line in counts] if len(names) <= 6 else None

@@ -25,6 +25,7 @@ class Source:
             if name not in dataset.sequences:
                 raise NotFoundError(unknown("sequence", name, dataset.sequences))
         self.dataset, self.queries, self._named = dataset, queries, sequences
+        queries.hold("label_runs")  # Nearly every label statistic follows from it.
         self.described = {
             row["dimension"]: row
             for row in label_statistics(queries).to_dicts()

@@ -28,6 +28,7 @@ from affstore.warehouse.queries import connect
 
 log = logging.getLogger("affstore")
 _MOST_CELLS = 12_000  # of one table on the page
+_COMMAND = re.compile("`((?:affstore |compare |--)[^`]*)`")  # Other backticks are part of a name.
 
 
 @dataclass
@@ -123,7 +124,7 @@ def _page(dataset: Dataset, parts: Sequence[Part], pictures: Mapping[str, str]) 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("affstore.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"cells": first_cells, "printable": printable}
+    environment.filters |= {"cells": first_cells, "printable": printable, "commands": _COMMAND.split}
     entries = dataset.sequences.values()
     return environment.get_template("report.html").render(
         dataset=dataset,

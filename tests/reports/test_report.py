@@ -1,25 +1,181 @@
+import re
+import shutil
+import subprocess
+from base64 import b64decode
+from html import unescape
+from xml.etree import ElementTree
+
 import polars as pl
 import pytest
 
-from affstore import AffstoreError, make_dataset
+from affstore import AffstoreError, Store, make_dataset
+
+NAMES = ["<script>", "$x$", "a/b", "=1+1", "50%_\\", "боль", "痛み", "`q`"]
+MOOD, DATASET = "<script>$x$ `50%_\\`", "<b>д/=1"
 
 
-def test_report_and_compare_follow_a_study(store, cli, tmp_path):
-    name = "<script>$x$ a/b"
-    table = make_dataset(sequences=1, units=60, features=4, dimensions=("mood",))
-    store.ingest(table.drop("split").rename({"mood": name}), "d", label=name)
+class Report:
+    """A written report, with its tables as CSV."""
+
+    def __init__(self, store, dataset, folder, **options):
+        self.folder = folder / "r"
+        shutil.rmtree(self.folder, ignore_errors=True)
+        page = store.report(dataset, output=folder / "r.html", **{"tables": "csv"} | options)
+        self.html = page.read_text("utf-8")
+        self.tables = set(re.findall('id="table-(.*?)"', self.html))
+        self.figures = dict(re.findall('id="figure-(.*?)".*?base64,(.*?)"', self.html))
+        self.settings = re.findall("<h2.*?>Setting (.*?)<", self.html)
+
+    def __getitem__(self, name):
+        return pl.read_csv(self.folder / f"{name}.csv")
+
+    def words(self, figure):
+        return {text.strip() for text in ElementTree.fromstring(b64decode(self.figures[figure])).itertext()}
+
+
+@pytest.fixture
+def report(store, tmp_path):
+    return lambda dataset="d", **options: Report(store, dataset, tmp_path, **options)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, _lab_template):
+    """Odd names throughout, five levels with unlabelled stretches, and a dimension of two."""
+    folder = tmp_path_factory.mktemp("study")
+    store = Store(shutil.copytree(_lab_template, folder / "store"))
+    table = make_dataset(sequences=1, units=60, features=4, mean_run=8)
+    names = pl.col("subject").replace({f"S0{place + 1}": name for place, name in enumerate(NAMES)})
+    level = (pl.col("arousal").rank("ordinal") % 481 // 97).replace_strict(dict(enumerate(NAMES)))
+    mood = pl.when(pl.int_range(pl.len()) % 60 // 6 != 3).then(level).alias(MOOD)
+    table = table.select(mood, "^f\\d$", "valence", subject=names, sequence=names)
+    store.ingest(table, DATASET, label=[MOOD, "valence"])
+    store.sweep(DATASET, k="3:6", cv=2)
+    runs = store.train(DATASET, k="3:6", cv=2, system=["one-stage", "a", "b"])
+    return Report(store, DATASET, folder, tables=["csv", "latex"]), runs
+
+
+def test_a_study_has_every_figure_and_table(study):
+    report, _ = study
+    each = [f"{kind}-valence" for kind in ("confusions", "subjects", "emissions")]
+    both = ["systems", "hmm-gain", "architectures", *each]
+    figures = ["accuracy-against-k", "timelines-valence", *both]
+    tables = ["paired-tests", "best-k", "anova", "ranking", "post-hoc", "one-tailed", *both]
+    assert {"label-traces", "transitions", "label-run-lengths"} <= report.figures.keys()
+    assert {"entropy-rates", "label-runs", "label-run-tests", "dimension-agreement"} <= report.tables
+    assert {f"setting1-{name}" for name in figures} <= report.figures.keys()
+    assert {f"setting1-{name}" for name in tables} <= report.tables
+    assert not re.search(r'(src|href)="(?!data:|#)|>(nan|inf)<', report.html)
+
+
+def test_tables_hold_the_scores_of_the_runs(study):
+    report, runs = study
+    for dimension in (MOOD, "valence"):
+        ua = runs.filter(dimension=dimension)["ua"]
+        assert report["scores"][f"UA: {dimension}"][:3].to_list() == ua.to_list()
+        gains = report["setting1-hmm-gain"].filter(dimension=dimension)
+        assert gains["UA gain"][:2].to_list() == (ua[1:] - ua[0]).to_list()
+        entropy = report["entropy-rates"].filter(dimension=dimension)["entropy rate"].item()
+        assert set(gains["entropy rate"]) == {entropy}
+    assert len(report["all-results"]) == 2 * (4 * 4 + 3)
+
+
+def test_names_stay_text(study):
+    report, _ = study
+    assert not re.search("<script|<b>д", report.html)
+    assert all(name in unescape(report.html) for name in (*NAMES, MOOD, DATASET))
+    assert {*NAMES[:5], MOOD} <= report.words("transitions")
+    assert set(NAMES) <= report.words("setting1-subjects-valence")
+    assert set(report["setting1-subjects-valence"]["subject"]) == {*NAMES, "'=1+1"} - {"=1+1"}
+    latex = (report.folder / "setting1-subjects-valence.tex").read_text("utf-8")
+    assert all(text in latex for text in (r"\$x\$", r"50\%\_\textbackslash{}", r"\textless{}script"))
+    assert all(path.is_file() for path in report.folder.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_latex_tables_compile(study, tmp_path):
+    tables = "".join(path.read_text("utf-8") + r"\clearpage" for path in study[0].folder.glob("*.tex"))
+    latin = re.sub("[а-я痛み]", "x", tables)  # noqa: RUF001  Other scripts need a document set up for them.
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
+    (tmp_path / "all.tex").write_text(start + latin + r"\end{document}", "utf-8")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-draftmode", "all.tex"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert done.returncode == 0, done.stdout[-1000:]
+
+
+def test_with_no_runs_it_describes_the_labels_and_exports_figures(lab, cli, tmp_path):
     page = tmp_path / "r.html"
-    assert "no runs yet" in store.report("d", output=page).read_text("utf-8")
-    runs = store.train("d", system=["one-stage", "a"])
-    store.sweep("d", k="17:20")
-    assert cli("report", "d", "-o", page, "--tables", "csv", "--tables", "latex").stdout.strip() == str(page)
+    words = ["-o", page, "--figures", "pdf", "--figures", "png", "--dimension", "arousal"]
+    assert cli("report", "d", *words).stdout.strip() == str(page)
     html = page.read_text("utf-8")
-    assert "<script>" not in html and "figure-setting1-accuracy-against-k" in html
-    assert r"\$x\$" in (tmp_path / "r/scores.tex").read_text("utf-8")
-    assert pl.read_csv(tmp_path / "r/scores.csv")[f"UA: {name}"][:2].to_list() == runs["ua"].to_list()
-    rows = cli("compare", *runs["run_id"], "--json").rows
-    assert rows[1]["difference"] == pytest.approx(runs["ua"][0] - runs["ua"][1])
-    store.levels("d", name, "0.5")
-    assert "since changed" in store.report("d", output=page).read_text("utf-8")
-    with pytest.raises(AffstoreError, match="same units"):
-        store.compare(runs["run_id"][0], store.train("d", system="a")["run_id"][0])
+    assert "no runs yet" in html and "valence" not in re.sub("base64,.*", "", html)
+    for kind, start in (("pdf", b"%PDF"), ("png", b"\x89PNG")):
+        assert [path.read_bytes()[:4] for path in tmp_path.glob(f"r/*.{kind}")] == [start] * 3
+
+
+def test_a_dataset_with_no_labels(store, table, report):
+    store.ingest(table.drop("arousal", "valence"), "d")
+    assert "has no labels" in report().html
+
+
+def test_one_subject_has_no_interval_and_is_said_to_be_on_both_sides(lab, table, report):
+    lab.ingest(table.filter(subject="S01").drop("valence"), "one", label="arousal")
+    lab.train("one", group_by="sequence", system="one-stage")
+    written = report("one")
+    assert "too few subjects" in written.html and "both fitted on and scored" in written.html
+    assert written.settings == ["1: cv=3 group_by=sequence"]  # not the default's 5 folds
+    assert "UA low" not in written["setting1-systems"].columns
+    assert "setting1-paired-tests" not in written.tables
+
+
+def test_other_kinds_of_run_have_settings_of_their_own(lab, table, report):
+    rows = table.filter(pl.col("subject") < "S06").drop("split", "valence")
+    rows = rows.with_columns(pl.when(pl.col("subject") != "S04").then("arousal"))  # S04 is unlabelled
+    keys = ["subject", "sequence", "time"]
+    lab.ingest(rows.select(*keys, "f0", "f1", "arousal"), "e", label="arousal", set="audio")
+    lab.ingest(rows.select(*keys, "f2", "f3"), "e", set="video")
+    some = {"where": "subject <> 'S05'"}
+    logistic = lab.train("e", classifier="logistic", system="b", **some)["run_id"][0]
+    lab.train("e", fuse="late", system=["a", "auto"], **some)
+    lab.score(logistic, "e")
+    written = report("e")
+    assert [name[0] for name in written.settings] == ["3", "2", "1"]
+    assert written["settings"]["options"][0].startswith("classifier=logistic ")
+    assert written["scores"].select("group", "system", "k").rows()[:3] == [
+        (1, "b", ""),  # k plays no part without neighbours
+        (1, "a", "9"),
+        (1, "auto", ""),
+    ]
+    assert written["scores"]["group"][3] == 2
+    assert written["setting2-subjects-arousal"]["subject"].to_list() == ["S01", "S02", "S03"]
+    assert written["setting3-subjects-arousal"]["subject"].to_list() == ["S05"]
+
+
+def test_run_chooses_what_is_shown_until_the_levels_change(lab, report):
+    one = {"dimension": "arousal", "system": "one-stage"}
+    first = lab.train("d", k="3:20", **one)["run_id"][0]
+    lab.train("d", k="5:20", **one)
+    lab.train("d", scale="none", **one)
+    written = report(run=first[:8], dimension="arousal", sequence="S08_1")
+    assert written.settings == ["1: cv=split"] and written["setting1-systems"]["k"].to_list() == [3]
+    assert "arousal, sequence S08_1" in written.words("setting1-timelines-arousal")
+    with pytest.raises(AffstoreError, match="this report's dataset and dimensions"):
+        report(run=first, dimension="valence")
+    lab.levels("d", "arousal", "0.5")
+    written = report(dimension="arousal")
+    assert not written.settings and "scores" not in written.tables and len(written["earlier-scores"]) == 3
+    with pytest.raises(AffstoreError, match="predates"):
+        report(run=first)
+    with pytest.raises(AffstoreError, match=r"same units.*its levels"):
+        lab.compare(first, lab.train("d", **one)["run_id"][0])
+
+
+def test_five_real_levels(shared, store, report):
+    reading = {"label": "phase", "time_unit": "ms", "map": ["Preparação=Preparation"]}
+    store.ingest(
+        shared / "data/gesture-phase", "d", feature_files="raw/{subject:1}{story}_raw.csv", **reading
+    )
+    written = report()
+    assert {"Hold", "Preparation", "Rest", "Retraction", "Stroke"} <= written.words("transitions")
+    assert {"level Hold", "level Rest"} <= written.words("label-run-lengths")
+    assert written["transitions"]["pairs"].sum() == 9901 - 7
