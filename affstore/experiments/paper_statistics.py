@@ -11,6 +11,7 @@ from affstore.experiments.significance import wilcoxon_p
 
 ALPHA = 0.05
 FEWEST_TRIALS = 3
+FEWEST_LABEL_RUNS = 10  # Lengths tie, so p is a normal approximation, which fewer would not bear.
 _NOISE = 1e-20  # a sum of squared scores below this is rounding error
 
 
@@ -91,7 +92,7 @@ def mann_whitney(lengths: Sequence[int] | np.ndarray, others: Sequence[int] | np
         "median": np.median(lengths),
         "other median": np.median(others),
         "U": u,
-        "p": np.nan_to_num(p, nan=1),
+        "p": np.nan_to_num(p, nan=1) if min(len(lengths), len(others)) >= FEWEST_LABEL_RUNS else None,
     }
 
 

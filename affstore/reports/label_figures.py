@@ -60,6 +60,7 @@ def _diagram(axes: Axes, table: np.ndarray, names: Sequence[str]) -> None:
             shift, reach = 0.4 * _RADIUS * across, 0.92 * _RADIUS * along
             ends, bend = [start + reach + shift, end - reach + shift], 0.15
             label = (start + end) / 2 + 0.27 * across
+            label -= 0.15 * along * (len(names) == 3)  # or the inner labels would meet
         arrow: Look = {"connectionstyle": f"arc3,rad={bend}", "arrowstyle": "-|>", "mutation_scale": 10}
         axes.add_patch(FancyArrowPatch(*ends, color=GREY, shrinkA=0, shrinkB=0, **arrow))
         axes.text(label[0], label[1], _probability(probability), size=8, **written)

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from affstore.experiments.paper_statistics import mann_whitney
+from affstore.experiments.paper_statistics import FEWEST_LABEL_RUNS, mann_whitney
 from affstore.experiments.significance import holm
 from affstore.experiments.stored_runs import Row
 from affstore.reports import drawing, label_figures
@@ -122,24 +122,28 @@ def _between_dimensions(source: Source, described: Sequence[Row]) -> Iterator[Pa
     yield Heading("Between dimensions")
     sizes = {row["dimension"]: len(row["levels"]) for row in described}
     runs = {name: source.runs.filter(dimension=name) for name in sizes}
-    rows = []
+    rows: list[Row] = []
     for pair in combinations(sizes, 2):
         binary = all(sizes[name] == 2 for name in pair)
         lengths = [
             runs[name].filter(pl.col("level") == 1 if binary else True)["length"].to_numpy() for name in pair
         ]
         if all(map(len, lengths)):
-            row = {
+            row: Row = {
                 "dimension": pair[0],
                 "other": pair[1],
                 "label runs": "higher level" if binary else "all levels",
             }
-            rows.append(row | mann_whitney(*lengths))
+            rows.append(row | mann_whitney(*lengths) | {"p (Holm)": None})
+    tested = [row for row in rows if row["p"] is not None]
+    for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
+        row["p (Holm)"] = p
     yield Table(
         "label-run-tests",
         "Two-sided Mann-Whitney tests of label-run lengths between dimensions. They take label runs as "
-        "independent, which those of one subject are not, so p is optimistic.",
-        [row | {"p (Holm)": p} for row, p in zip(rows, holm([row["p"] for row in rows]), strict=True)],
+        "independent, which those of one subject are not, so p is optimistic. It needs "
+        f"{FEWEST_LABEL_RUNS} label runs on each side.",
+        rows,
         folded=len(rows) > 40,
     )
     agreements = [

@@ -19,6 +19,8 @@ Trials = dict[
 
 
 def sweep_section(setting: Setting) -> Iterator[Part]:
+    if "model" in setting.options or not (setting.swept or any(map(k_text, setting.rows))):
+        return  # There is no k to sweep.
     yield Heading("Accuracy against k")
     if not setting.swept:
         yield Note(

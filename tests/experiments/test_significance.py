@@ -132,6 +132,10 @@ def test_the_same_gain_at_every_k_is_no_evidence():
     assert (tailed["p (t)"], tailed["p (Wilcoxon)"]) == (1, 1)
 
 
+def test_a_few_label_runs_give_no_p():
+    assert paper_statistics.mann_whitney([3000], [10] * 50 + [20])["p"] is None
+
+
 def test_ua_interval_agrees_with_scipy():
     random = np.random.default_rng(7)
     counts = (
