@@ -1,6 +1,6 @@
 """Turning keyword options, from Python, flags or a file, into a checked dataclass."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -15,16 +15,28 @@ def build(kind: type[T], options: Mapping[str, Any]) -> T:
     for name in options:
         if name not in valid:
             raise OptionError(unknown("option", name, valid))
-    return kind(**{name: value for name, value in options.items() if value is not None})
+    return kind(**{name: _plain(value) for name, value in options.items() if value is not None})
 
 
 def several(value: Any) -> tuple[Any, ...]:
     """Read a repeatable option, which may be given as one value. Repeats count once."""
     if value is None:
         return ()
+    if len(getattr(value, "shape", ())) == 1:  # an array or a series
+        value = list(map(_plain, value))
     if isinstance(value, list | tuple | set | frozenset):
-        return tuple(dict.fromkeys(value))
+        values = list(value)
+        return (
+            tuple(dict.fromkeys(values))
+            if all(isinstance(one, Hashable) for one in values)
+            else tuple(values)
+        )
     return (value,)
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own."""
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def check_choice(option: str, value: object, choices: Collection[str]) -> None:

@@ -80,9 +80,10 @@ class Store:
         rows = {"level": range(len(fitted.names)), "name": fitted.names}
         return pl.DataFrame({"dimension": dimension, "rule": str(fitted), **rows})
 
-    def rm(self, dataset: str, *, sequence: Names = (), results: bool = False) -> pl.DataFrame:
+    def rm(self, dataset: str, *, sequence: Names | None = None, results: bool = False) -> pl.DataFrame:
         """Remove a dataset, or only some sequences, or only its results. Runs in MLflow stay."""
-        return upkeep.remove(self._warehouse, dataset, several(sequence), results=results)
+        names = None if sequence is None else several(sequence)  # an empty list removes nothing
+        return upkeep.remove(self._warehouse, dataset, names, results=results)
 
     def check(self) -> pl.DataFrame:
         """Verify every stored file. Returns a row for each problem, so none for a sound store."""
@@ -138,10 +139,10 @@ class Store:
 
         checked = train_options(options | {"dataset": dataset})
         with self._call("train", checked.dataset) as call:
-            if checked.register is None:
+            if checked.register is None:  # then MLflow can load while the models are fitted
                 from affstore.experiments.training import train
             else:
-                from affstore.experiments.retraining import train_and_register as train
+                from affstore.experiments.registering import train_and_register as train
             return train(call, checked)
 
     def sweep(self, dataset: str | None = None, **options: Any) -> pl.DataFrame:
@@ -222,12 +223,17 @@ class Store:
         dimension: str | None = None,
         split: Names = (),
         where: str | None = None,
+        trusted: Names = (),
     ) -> pl.DataFrame:
         """Score a model on a dataset, and log that as a run."""
         from affstore.experiments.prediction import score
+        from affstore.tracking import saved_models
 
         with self._call("score", dataset) as call:
-            return score(call, model, dataset, dimension, several(split), where)
+            tracker = call.connection.open()
+            run_id = saved_models.find_run(tracker, model)
+            loaded = saved_models.load(tracker, run_id, several(trusted))
+            return score(call, run_id, loaded, dataset, dimension, several(split), where)
 
     def ui(self, dataset: str | None = None, *, port: int | None = None) -> "Ui":
         """Start the MLflow UI on loopback. Returns its `url`, and a `stop` method."""

@@ -50,7 +50,7 @@ def per_level(rows: "pl.DataFrame", by: str | None = None) -> "pl.DataFrame":
         runs = {found.pop("level"): found for found in row["run_lengths"]}
         head = {key: row[key] for key in ("dimension", by, "rule", "entropy_rate") if key}
         lines += [
-            head | {"level": name, "share": row["shares"][level], "next_level": row["transitions"][level]}
+            head | {"level": name, "share": row["shares"][level], "transitions": row["transitions"][level]}
             | runs.get(level, {})
             for level, name in enumerate(row["levels"])
         ] or [head]  # fmt: skip
@@ -108,8 +108,9 @@ def rm(dataset: str, sequence: tuple[str, ...], results: bool, output: str | Non
     Example:
       affstore rm demo-audio --sequence train001
     """
-    rows = open_store().rm(dataset, sequence=sequence, results=results)
-    click.echo(f"Removed {len(rows)} sequence(s){' and the results' * results} of {dataset!r}.", err=True)
+    rows = open_store().rm(dataset, sequence=sequence or None, results=results)
+    removed = [f"{len(rows)} sequence(s)"] * bool(len(rows)) + ["the results"] * results
+    click.echo(f"Removed {' and '.join(removed)} of {dataset!r}.", err=True)
     if output:
         print_rows(rows, output)
 

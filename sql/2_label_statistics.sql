@@ -88,23 +88,23 @@ CREATE VIEW run_lengths AS SELECT * EXCLUDE part FROM run_lengths_by('dataset') 
 -- How far two dimensions go together, over the units where both are labelled: the share with the same
 -- level, Cohen's kappa of the levels, and Pearson's correlation of the values.
 CREATE VIEW dimension_agreement AS
-WITH joint AS (
-    SELECT a.dataset, a.dimension, b.dimension AS other, a.level, b.level AS other_level,
-        a.value, b.value AS other_value
+WITH tallies AS MATERIALIZED (
+    SELECT a.dataset, a.dimension, b.dimension AS other, coalesce(a.level, b.level) AS level,
+        grouping(a.level, b.level) = 3 AS whole, count(*) AS units,
+        avg((a.level = b.level)::INT) AS agreement, nullif(corr(a.value, b.value), 'NaN') AS correlation
     FROM label_rows a JOIN label_rows b USING (dataset, sequence, unit)
     WHERE a.dimension < b.dimension AND a.level IS NOT NULL AND b.level IS NOT NULL
-), observed AS (
-    SELECT dataset, dimension, other, count(*) AS units, avg((level = other_level)::INT) AS agreement,
-        nullif(corr(value, other_value), 'NaN') AS correlation
-    FROM joint GROUP BY ALL
+    GROUP BY a.dataset, a.dimension, b.dimension, GROUPING SETS ((), (a.level), (b.level))
 ), chance AS (
-    SELECT dataset, dimension, other, sum(a.n * b.n) AS matches
-    FROM (SELECT dataset, dimension, other, level, count(*) AS n FROM joint GROUP BY ALL) a
-    JOIN (SELECT dataset, dimension, other, other_level AS level, count(*) AS n FROM joint GROUP BY ALL) b
-        USING (dataset, dimension, other, level)
-    GROUP BY ALL
+    -- For a level that both dimensions have, the product of their counts.
+    SELECT dataset, dimension, other, sum(matches) AS matches
+    FROM (
+        SELECT dataset, dimension, other, level, product(units) AS matches
+        FROM tallies WHERE NOT whole GROUP BY ALL HAVING count(*) = 2
+    ) GROUP BY ALL
 )
 SELECT dataset, dimension, other, units, agreement,
     1 - (1 - agreement) / nullif(1 - coalesce(matches, 0) / units ^ 2, 0) AS kappa, correlation
-FROM observed LEFT JOIN chance USING (dataset, dimension, other)
+FROM tallies LEFT JOIN chance USING (dataset, dimension, other)
+WHERE whole
 ORDER BY ALL;

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from affstore.errors import InputError, listing
 from affstore.experiments.folds import Fold, Plan, plan_folds
 from affstore.experiments.options import TrainOptions
-from affstore.experiments.scoring import Scored
+from affstore.experiments.scoring import Scored, report_featureless
 from affstore.experiments.selection import Columns, Selection, Truth, choose_columns, select
 from affstore.models import pipeline
 from affstore.models.auto import fit_systems
@@ -22,7 +22,7 @@ from affstore.models.readers import CachedReader
 from affstore.models.recipe import Trial
 from affstore.models.systems import Prediction
 from affstore.models.training_side import share_searches
-from affstore.models.units import Target, Units
+from affstore.models.units import Target, Units, numbered
 from affstore.progress import track
 from affstore.warehouse import Warehouse
 from affstore.workers import cores, run_tasks
@@ -89,6 +89,9 @@ class Experiment:
             for key, prediction in predictions.items():
                 values = self.level_values(key[0], folds[number].train) if detailed else None
                 scored[key].add(folds[number].held_out, prediction, values, by_key[key].choice, keep=detailed)
+        first = next(iter(scored.values()))
+        first.check_features()
+        report_featureless(first.featureless, first.units)
         return scored, models
 
     def level_values(self, dimension: str, train: np.ndarray) -> np.ndarray | None:
@@ -118,14 +121,14 @@ def experiment(warehouse: Warehouse, options: TrainOptions) -> Iterator[Experime
             snapshot.dataset.rule(name)
         if not dimensions:
             raise InputError(f"Dataset {options.dataset!r} has no labels. Ingest some with --label.")
-        plan = plan_folds(offered, dimensions, options)
+        plan = plan_folds(offered, dimensions, columns, options)
         selection = plan.selection
         views = split_views(columns, late=options.fuse == "late")
         readers = [snapshot.features(selection.names, view) for view in views]
         units = Units(
             [CachedReader(reader) for reader in readers],
             selection.lengths,
-            plan.subjects,
+            numbered(selection.subjects),
             selection.unbroken(),
         )
         truths = _usable(
@@ -173,6 +176,7 @@ def _run_fold(task: _Task) -> tuple[dict[Key, Prediction], list[Fitted]]:
         name: target._replace(levels=np.where(hidden, np.int8(-1), target.levels))
         for name, target in targets.items()
     }
+    units = units.apart(held_out)
     fitted = fit_systems(units, train, targets, options, trials)
     predictions = pipeline.predict(fitted, units, held_out, probabilities=detailed) if held_out.any() else {}
     return predictions, fitted if keep_models else [replace(one, first=[]) for one in fitted]

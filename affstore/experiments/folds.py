@@ -1,7 +1,7 @@
 """Which sequences are fitted on, and which are scored. Masks have an entry for each sequence."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,18 +26,19 @@ class Plan:
     cv: str
     folds: list[Fold]
     final: np.ndarray  # what the saved model is fitted on
-    subjects: np.ndarray  # a number for each sequence, shared by those that are scaled together
     warnings: dict[str, str] = field(default_factory=dict)  # shown, and logged as tags
 
 
-def plan_folds(selection: Selection, dimensions: Sequence[str], options: TrainOptions) -> Plan:
+def plan_folds(
+    selection: Selection, dimensions: Sequence[str], sets: Collection[str], options: TrainOptions
+) -> Plan:
     rated = np.any([selection.labelled(name) for name in dimensions], axis=0)
     rated_splits = set(selection.part(rated).splits)
     cv = options.cv or ("split" if options.score_on or {"train", "devel"} <= rated_splits else "5")
     plan = _by_split(selection, options) if cv == "split" else _cross_validated(selection, cv, options)
     if options.scale == "subject" and options.group_by == "subject" and options.decoder != "online":
         _need_subjects(plan.selection, "--scale subject")
-    _report_leaks(plan)
+    _report_leaks(plan, sets)
     return plan
 
 
@@ -60,9 +61,7 @@ def _by_split(selection: Selection, options: TrainOptions) -> Plan:
     )
     if len(fitted) < len(final):
         log.info("The saved models are then fitted on %s, so the scores are not their own.", listing(final))
-    # A subject on both sides is scaled on each apart, so that no held-out feature reaches the training side.
-    subjects = numbered(selection.subjects) * 2 + fold.held_out
-    return Plan(selection, "split", [fold], selection.in_splits(final), subjects)
+    return Plan(selection, "split", [fold], selection.in_splits(final))
 
 
 def _cross_validated(selection: Selection, cv: str, options: TrainOptions) -> Plan:
@@ -85,7 +84,7 @@ def _cross_validated(selection: Selection, cv: str, options: TrainOptions) -> Pl
     count = groups.max() + 1 if cv == "subject" else min(int(cv), groups.max() + 1)
     log.info("Cross-validating over %d %ss in %d folds.", groups.max() + 1, by, count)
     folds = [Fold(groups % count != fold, groups % count == fold) for fold in range(count)]
-    return Plan(selection, cv, folds, np.ones(len(groups), bool), numbered(selection.subjects))
+    return Plan(selection, cv if cv == "subject" else str(count), folds, np.ones(len(groups), bool))
 
 
 def _need_subjects(selection: Selection, purpose: str) -> None:
@@ -99,19 +98,22 @@ def _need_subjects(selection: Selection, purpose: str) -> None:
         )
 
 
-def _report_leaks(plan: Plan) -> None:
-    names, subjects, recordings = plan.selection.names, plan.selection.subjects, plan.selection.recordings()
+def _report_leaks(plan: Plan, sets: Collection[str]) -> None:
+    names, subjects, recordings = (
+        plan.selection.names,
+        plan.selection.subjects,
+        plan.selection.recordings(sets),
+    )
     shared_subjects: set[str | None] = set()
     twins = set()
     for fold in plan.folds:
         train, held_out = np.flatnonzero(fold.train), np.flatnonzero(fold.held_out)
         shared_subjects |= {subjects[place] for place in train} & {subjects[place] for place in held_out}
-        known = {content: names[place] for place in train for content in recordings[place]}
+        known = {recordings[place]: names[place] for place in train if recordings[place]}
         twins |= {
-            " = ".join(sorted((known[content], names[place])))
+            " = ".join(sorted((known[recordings[place]], names[place])))
             for place in held_out
-            for content in recordings[place]
-            if content in known
+            if recordings[place] in known
         }
     if both := sorted(filter(None, shared_subjects)):
         plan.warnings["subjects_on_both_sides"] = (

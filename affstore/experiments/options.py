@@ -52,7 +52,7 @@ class TrainOptions(Recipe):
         check_choice("fusion", self.fuse, ("early", "late"))
         if self.cv not in ("", "split", "subject") and not (self.cv.isdecimal() and int(self.cv) >= 2):
             raise OptionError(f"--cv is split, subject or a number of folds from 2, not {self.cv!r}.")
-        if not (isinstance(self.delay, int | float) and math.isfinite(self.delay)):
+        if not math.isfinite(self.delay):
             raise OptionError(f"--delay is a number of seconds, not {self.delay!r}.")
         if self.holdout and not self.register:
             raise OptionError(

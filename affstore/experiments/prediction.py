@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,36 +11,41 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from affstore.errors import InputError, listing
+from affstore.errors import InputError, OptionError, listing
 from affstore.experiments.recording import Call, Result
-from affstore.experiments.scoring import Scored
+from affstore.experiments.scoring import Scored, report_featureless
 from affstore.experiments.selection import Selection, match_sets, select
 from affstore.models.model import Model
 from affstore.models.pipeline import predict_all
 from affstore.models.systems import Prediction
 from affstore.models.units import Units, numbered
-from affstore.tracking import saved_models
 from affstore.tracking.runs import NewRun
 from affstore.warehouse import Warehouse
 from affstore.warehouse.files import set_stem
 from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.merging import commit_sequences
-from affstore.warehouse.staging import stage
+from affstore.warehouse.staging import NewSequence, Staged, stage
 
 log = logging.getLogger("affstore")
+_GAP_STEPS = 10  # usual steps without a unit
 
 
 def predict_files(model: Model, source: Any, reading: Mapping[str, Any]) -> pl.DataFrame:
     """The files go through a passing store, so that they are read exactly as training data is, in batches."""
     from affstore.ingest import read_features
 
+    def write(sequence: NewSequence) -> Staged:
+        features = {
+            name: replace(rows, batches=map(partial(model.without_markers, name), rows.batches))
+            for name, rows in sequence.features.items()
+        }
+        return stage(tx.folder, replace(sequence, features=features))
+
     with TemporaryDirectory() as scratch:
         warehouse = Warehouse(Path(scratch))
         with warehouse.transaction() as tx:
-            staged = [
-                stage(tx.folder, sequence) for sequence in read_features(source, reading, model.feature_sets)
-            ]
-            commit_sequences(tx, "input", staged)
+            commit_sequences(tx, "input", map(write, read_features(source, reading, model.feature_sets)))
         with warehouse.snapshot("input") as snapshot:
             return predict_stored(model, select(snapshot))
 
@@ -49,17 +56,18 @@ def predict_stored(model: Model, selection: Selection) -> pl.DataFrame:
 
 
 def segments(predictions: pl.DataFrame) -> pl.DataFrame:
-    """Stretches of one predicted level. Each ends where the next starts; the last, a usual step on."""
+    """Stretches of one predicted level. Each ends where the next starts, or a usual step before a gap."""
     time = pl.col("time")
-    ends = time.shift(-1).fill_null(time + time.diff().median()).over("sequence")
+    step = time.diff().median().over("sequence")
+    after_gap = (time.diff().over("sequence") > _GAP_STEPS * step).fill_null(False)
+    ends = pl.when(~after_gap.shift(-1)).then(time.shift(-1).over("sequence")).fill_null(time + step)
+    segment = pl.struct("sequence", "predicted", after_gap.cum_sum().alias("gaps")).rle_id()
     own = pl.coalesce(
         pl.when(pl.col("predicted") == level).then(f"p_{level}")
         for level in predictions["predicted"].unique()
     )
     return (
-        predictions.with_columns(
-            end=ends, probability=own, segment=pl.struct("sequence", "predicted").rle_id()
-        )
+        predictions.with_columns(end=ends, probability=own, segment=segment)
         .group_by("segment", maintain_order=True)
         .agg(
             pl.col("sequence", "predicted", "name").first(),
@@ -75,6 +83,8 @@ def segments(predictions: pl.DataFrame) -> pl.DataFrame:
 
 def write_label_files(predictions: pl.DataFrame, dimension: str, folder: Path) -> None:
     """AVEC's submission format: a file for each sequence, with one level a line."""
+    if folder.is_file():
+        raise OptionError(f"--avec names a folder, and {folder} is a file.")
     folder.mkdir(parents=True, exist_ok=True)
     for (sequence,), rows in predictions.group_by("sequence"):
         rows.select("predicted").write_csv(
@@ -84,12 +94,17 @@ def write_label_files(predictions: pl.DataFrame, dimension: str, folder: Path) -
 
 
 def score(
-    call: Call, reference: str, dataset: str, dimension: str | None, splits: Sequence[str], where: str | None
+    call: Call,
+    run_id: str,
+    model: Model,
+    dataset: str,
+    dimension: str | None,
+    splits: Sequence[str],
+    where: str | None,
 ) -> pl.DataFrame:
-    run_id = saved_models.find_run(call.connection.open(), reference)
-    model = saved_models.load(call.connection.open(), run_id)
     dimension = dimension or model.dimension
     with call.warehouse.snapshot(dataset) as snapshot:
+        check_levels(model, snapshot.dataset, dimension)
         selection, tags = select(snapshot, where, splits), {"model_run": run_id}
         if not splits:
             selection = selection.part(np.array(selection.splits, object) != "test")
@@ -117,6 +132,7 @@ def score(
             log.warning("%s", tags[key])
         params = {"dataset": dataset, "model": run_id, "dimension": dimension, "system": result.trial.system}
         params |= {
+            "classifier": call.connection.open().finished_run(run_id).data.params["classifier"],
             "split": ",".join(splits),
             "where": where or "",
             "levels": snapshot.dataset.rule(dimension).resolved,
@@ -128,17 +144,18 @@ def score(
 
 
 def score_selection(model: Model, selection: Selection, dimension: str) -> Scored:
-    _check_levels(model, selection.dataset.rule(dimension), selection.dataset.name)
     truth = selection.truths([dimension], model.about["delay"])[dimension] if selection.names else None
     if truth is None or (truth.levels < 0).all():
         raise InputError(
             f"Dataset {selection.dataset.name!r} has no {dimension!r} labels, apart from test sequences "
             "and those the model was fitted on. --split names such sequences."
         )
-    scored = Scored(selection, dimension, truth, model.level_names)
+    names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
+    scored = Scored(selection, dimension, truth, names)
     scored.add(
         np.ones(len(selection.names), bool), _predict(model, selection), model.level_values, {}, keep=True
     )
+    scored.check_features()
     return scored
 
 
@@ -146,8 +163,12 @@ def fitted_on(model: Model, selection: Selection) -> np.ndarray:
     """The sequences that the model was fitted on: by their features, or by name if since replaced."""
     recordings = set(model.about["recordings"])
     names = set(model.about["sequences"] if selection.dataset.name == model.about["dataset"] else ())
-    pairs = zip(selection.names, selection.recordings(), strict=True)
-    return np.array([name in names or not recordings.isdisjoint(own) for name, own in pairs], bool)
+    pairs = zip(
+        selection.names,
+        selection.recordings(match_sets(selection.dataset, model.feature_sets).values()),
+        strict=True,
+    )
+    return np.array([name in names or own in recordings for name, own in pairs], bool)
 
 
 def _predict(model: Model, selection: Selection) -> Prediction:
@@ -157,11 +178,15 @@ def _predict(model: Model, selection: Selection) -> Prediction:
     if model.fitted.own_scale == "subject":
         unknown = " Each sequence with no subject counts as one." if None in selection.subjects else ""
         log.info("This model scales each subject by their own features, over the sequences given.%s", unknown)
-    return predict_all(model.fitted, Units(list(readers), selection.lengths, numbered(selection.subjects)))
+    prediction = predict_all(
+        model.fitted, Units(list(readers), selection.lengths, numbered(selection.subjects))
+    )
+    report_featureless(prediction.featureless, len(prediction.levels))
+    return prediction
 
 
-def _check_levels(model: Model, rule: LevelRule, dataset: str) -> None:
-    own = LevelRule(**model.about["levels"])
+def check_levels(model: Model, dataset: Dataset, dimension: str) -> None:
+    own, rule = LevelRule(**model.about["levels"]), dataset.rule(dimension)
     if rule.resolved == own.resolved or (rule.classes and rule.classes == own.classes[: len(rule.classes)]):
         return
     if rule.cuts and (rule.rule, len(rule.cuts)) == (own.rule, len(own.cuts)):
@@ -170,6 +195,6 @@ def _check_levels(model: Model, rule: LevelRule, dataset: str) -> None:
         )
         return
     raise InputError(
-        f"The levels do not match: the model's rule is {own}, and that of dataset {dataset!r} is {rule}. "
-        "The `levels` command changes the dataset's."
+        f"The levels do not match: the model's rule is {own}, and that of {dataset.name!r} is {rule}. "
+        "Retrain the model, or change the dataset's rule with `levels`."
     )

@@ -1,6 +1,7 @@
 """One system's held-out predictions on one dimension, gathered over the folds and scored together."""
 
 import hashlib
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,10 +9,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from affstore.errors import InputError
 from affstore.experiments.selection import Selection, Truth
 from affstore.models import scores
 from affstore.models.systems import Prediction
 from affstore.warehouse.manifest import digest
+
+log = logging.getLogger("affstore")
+
+
+def report_featureless(count: int, units: int) -> None:
+    if count:
+        log.warning(
+            "%s of the %s units to predict have no features, and so are no evidence.",
+            f"{count:,}",
+            f"{units:,}",
+        )
 
 
 @dataclass
@@ -21,6 +34,8 @@ class Scored:
     truth: Truth
     level_names: list[str]
     choices: list[dict[str, Any]] = field(default_factory=list)  # auto's, per fold
+    units: int = 0
+    featureless: int = 0
     _held_out: list[np.ndarray] = field(default_factory=list)
     _by_subject: dict[str | None, np.ndarray] = field(default_factory=dict)
     _parts: list[pl.DataFrame] = field(default_factory=list)
@@ -54,7 +69,13 @@ class Scored:
             }
             self._parts.append(pl.DataFrame(columns))
         self._held_out.append(held_out)
+        self.units += len(prediction.levels)
+        self.featureless += prediction.featureless
         self.choices += [choice] if choice else []
+
+    def check_features(self) -> None:
+        if self.featureless == self.units:
+            raise InputError(f"None of the {self.units:,} held-out units has any of the chosen features.")
 
     @cached_property
     def row(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Choosing a dataset's sequences, columns and labels, and handing them to the models as arrays."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -73,9 +73,10 @@ class Selection:
     def labelled(self, dimension: str) -> np.ndarray:
         return np.array([dimension in self.dataset.sequences[name].values for name in self.names])
 
-    def recordings(self) -> list[list[str]]:
-        """Each sequence's feature hashes, by which one recording is known under any name."""
-        return [list(self.dataset.sequences[name].features.values()) for name in self.names]
+    def recordings(self, sets: Collection[str]) -> list[str]:
+        """Each sequence's hashes for those feature sets, by which one recording is known under any name."""
+        hashes = (self.dataset.sequences[name].features for name in self.names)
+        return ["".join(sorted(own[key] for key in sets if key in own)) for own in hashes]
 
     def unbroken(self) -> np.ndarray:
         frames = self._per_sequence(self.units["frame"].to_numpy())
@@ -110,6 +111,8 @@ class Selection:
             rows.append(np.where(inside & (abs(time[nearest] - target) <= step), start + nearest, -1))
             start += len(time)
         source = np.concatenate(rows)
+        if (source < 0).all():
+            raise OptionError(f"--delay is in seconds, and {delay:g} is longer than every sequence.")
         log.info("A delay of %g s leaves %s units without a rating.", delay, f"{(source < 0).sum():,}")
         return source
 
@@ -124,7 +127,12 @@ def select(snapshot: Snapshot, where: str | None = None, splits: Sequence[str] =
         from affstore.warehouse.queries import connect
 
         with connect(snapshot.root, {snapshot.dataset.name: snapshot.dataset}) as queries:
-            found = set(queries.rows(f"SELECT sequence FROM sequences WHERE ({where}\n)").to_series())
+            try:
+                found = set(queries.rows(f"SELECT sequence FROM sequences WHERE ({where}\n)").to_series())
+            except OptionError as error:
+                raise OptionError(
+                    f"--where is a condition on sequence, subject, split and units. {error}"
+                ) from None
         selection = selection.part(np.array([name in found for name in selection.names]))
         if not selection.names:
             raise NotFoundError(f"No sequence of {snapshot.dataset.name!r} meets --where {where!r}.")

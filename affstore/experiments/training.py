@@ -156,7 +156,8 @@ def _model(setup: Experiment, fitted: Fitted) -> Model:
         "dataset": final.dataset.name,
         "sequences": final.names,
         "subjects": sorted(filter(None, set(final.subjects))),
-        "recordings": sorted({content for own in final.recordings() for content in own}),
+        "recordings": sorted(filter(None, final.recordings(setup.columns))),
+        "markers": final.dataset.markers,
     }
     return Model(
         fitted,

@@ -1,6 +1,7 @@
 """The driver: plans an ingest, hands its groups of files to workers, and commits what they stage."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +26,7 @@ from affstore.ingest.pairing import Group, Part
 from affstore.ingest.planning import Plan, make_plan
 from affstore.ingest.sequence_table import read_partition_file, read_sequence_table
 from affstore.ingest.streams import Context
+from affstore.ingest.values import as_number
 from affstore.options import build
 from affstore.progress import track
 from affstore.warehouse import Transaction, Warehouse
@@ -81,7 +83,17 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, options: Mapping[str
         review.refuse_faults(result.facts, assembler, result.findings)
         rules = _rules_to_fit(result.facts, assembler.context, settings, stored)
         outcome = commit_sequences(
-            tx, dataset, result.staged, rules=rules, replace=settings.replace, jobs=settings.jobs
+            tx,
+            dataset,
+            result.staged,
+            rules=rules,
+            markers=[
+                number
+                for word in settings.feature_missing
+                if (number := as_number(word)) is not None and math.isfinite(number)
+            ],
+            replace=settings.replace,
+            jobs=settings.jobs,
         )
     review.point_out(result.facts, assembler, plan, result.findings)
     result.findings.notes.log()

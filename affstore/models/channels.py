@@ -40,7 +40,7 @@ class Neighbours:
     def log_ratios(self) -> np.ndarray:
         """log P(level | unit) / P(level), with two votes of prior so that none is infinite."""
         k = self.output.shape[1]
-        ratios = np.log((self._counts(k) / self.chain.start + 2) / (k + 2))
+        ratios = np.log((self._counts(k) / np.maximum(self.chain.start, 1e-300) + 2) / (k + 2))
         return np.where(self.present[:, None], ratios, np.nan)
 
     def fit_emissions(self, k: int, levels: np.ndarray, seed: int) -> Emissions:

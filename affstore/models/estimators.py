@@ -23,7 +23,7 @@ from affstore.models.readers import ArrayReader
 from affstore.models.recipe import SYSTEMS, Recipe
 from affstore.models.systems import Prediction
 from affstore.models.units import Target, Units, array_units
-from affstore.options import check_choice
+from affstore.options import build, check_choice
 
 _MOST_SYMBOLS = 1_000_000
 
@@ -79,8 +79,8 @@ class MultiStageClassifier(_SequenceClassifier):
 
     def fit(self, X: Any, y: Any, lengths: Any = None, subjects: Any = None) -> Self:
         check_choice("system", self.system, SYSTEMS)
-        recipe = Recipe(
-            **{name: value for name, value in self.get_params(deep=False).items() if name != "system"}
+        recipe = build(
+            Recipe, {name: value for name, value in self.get_params(deep=False).items() if name != "system"}
         )
         X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite=False, ensure_min_samples=2)
         target = Target(self._levels(y), len(self.classes_))

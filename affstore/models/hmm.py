@@ -34,7 +34,8 @@ class Evidence(NamedTuple):
         return Evidence(self.table * weight, self.symbols)
 
     def likelihoods(self) -> np.ndarray:
-        return np.exp(self.table - self.table.max(axis=1, keepdims=True))[self.symbols]
+        """Up to a factor for each unit. None is 0, as the chain may rule out the likeliest level."""
+        return np.exp(np.maximum(self.table - self.table.max(axis=1, keepdims=True), -300))[self.symbols]
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,18 @@ class Chain:
 
     @property
     def start(self) -> np.ndarray:
-        return smoothed(self.level_counts)
+        return self._possible(self.level_counts)
 
     @property
     def transitions(self) -> np.ndarray:
-        return smoothed(self.pair_counts)
+        return self._possible(self.pair_counts)
 
     @property
     def weights(self) -> np.ndarray:
         """What a vote or a probability for each level is worth. Dividing by the prior decides for UA."""
         if not self.balance:
             return np.ones(len(self.level_counts))
-        return np.where(self.level_counts > 0, 1 / self.start, 0)
+        return np.divide(1, self.start, out=np.zeros(len(self.start)), where=self.level_counts > 0)
 
     def filtering(self) -> "Chain":
         """The chain for an inner stage. Online it looks no unit ahead: the last stage spends the lag."""
@@ -95,6 +96,11 @@ class Chain:
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities * self.weights).argmax(axis=1).astype(np.int8)
+
+    def _possible(self, counts: np.ndarray) -> np.ndarray:
+        """Smoothing must not invent a level that training never saw: its flat emissions would often win."""
+        table = (counts + 1) * (self.level_counts > 0)
+        return table / table.sum(axis=-1, keepdims=True)
 
     def _even(self) -> tuple[np.ndarray, np.ndarray]:
         """A chain that changes level as often as this one, but favours no level that it has seen."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class Model:
     feature_sets: dict[str, list[str]]
     level_names: list[str]
     level_values: np.ndarray | None  # each level's mean training value, where the ratings are numbers
-    about: dict[str, Any] = field(default_factory=dict)  # the level rule, the delay, what it was fitted on
+    about: dict[str, Any]  # the level rule, the delay, what it was fitted on
 
     @property
     def dimension(self) -> str:
@@ -48,16 +48,24 @@ class Model:
     ) -> Prediction:
         """Predict stacked sequences: a frame with the model's columns, or an array with them in order.
 
-        `lengths` counts each sequence's units; by default all are one sequence. `subjects` names each
-        sequence's subject, for a model that scales by subject; by default each sequence is its own.
+        `lengths` counts each sequence's units, and `subjects` names each one's subject. By default they come
+        from a frame's `sequence` and `subject` columns. Without those, all rows are one sequence, and each
+        sequence is its own subject.
         """
         matrix = self._matrix(features)
+        if lengths is None and "sequence" in (columns := getattr(features, "columns", ())) and len(matrix):
+            starts = _starts(np.asarray(features["sequence"]).astype(str))
+            lengths = np.diff(starts, append=len(matrix)).tolist()
+            if subjects is None and "subject" in columns:
+                subjects = [
+                    name if name == name else None for name in np.asarray(features["subject"])[starts]
+                ]
         views: list[Reader] = [ArrayReader(part) for part in self._split(matrix)]
         return predict_all(self.fitted, array_units(views, len(matrix), lengths, subjects))
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
         """A prediction as columns: the level, its name, each level's probability, the expected value."""
-        levels, probabilities = prediction
+        levels, probabilities, _ = prediction
         assert probabilities is not None
         columns = {"predicted": levels.astype(np.int32), "name": np.array(self.level_names)[levels]}
         columns |= {f"p_{level}": column for level, column in enumerate(probabilities.T)}
@@ -87,21 +95,35 @@ class Model:
                 raise InputError(
                     f"The model's features {listing(lacking)} are missing. Other columns: {listing(others)}."
                 )
-            features = np.transpose([features[name] for name in self.feature_names])
+            features = [features[name] for name in self.feature_names]
         try:
-            matrix = np.atleast_2d(np.asarray(features, np.float32))
+            matrix = np.asarray(features, np.float32)
         except (TypeError, ValueError) as error:
             raise InputError(f"Features must be numbers: {error}") from None
+        matrix = np.atleast_2d(matrix if given is None else matrix.T)
         width = sum(map(len, self.feature_sets.values()))
         if matrix.ndim != 2 or matrix.shape[1] != width:
             raise InputError(
                 f"The model takes rows of {width} features, and was given the shape {matrix.shape}."
             )
-        return np.where(np.isinf(matrix), np.nan, matrix)
+        parts = np.hsplit(matrix, np.cumsum([len(names) for names in self.feature_sets.values()])[:-1])
+        return np.hstack(list(map(self.without_markers, self.feature_sets, parts)))
+
+    def without_markers(self, feature_set: str, rows: np.ndarray) -> np.ndarray:
+        """Make NaN of infinities, and of the numbers that meant "missing" in the training files."""
+        markers = np.array([np.inf, -np.inf, *self.about["markers"].get(feature_set, ())], np.float32)
+        return np.where(np.isin(rows, markers), np.float32(np.nan), rows)
 
     def _split(self, matrix: np.ndarray) -> list[np.ndarray]:
         widths = [len(stage.projection.mean) for stage in self.fitted.first]
         return np.hsplit(matrix, np.cumsum(widths)[:-1])
+
+
+def _starts(sequences: np.ndarray) -> np.ndarray:
+    starts = np.flatnonzero(np.append(True, sequences[1:] != sequences[:-1]))
+    if len(starts) > len(set(sequences[starts])):
+        raise InputError("Each sequence's rows must stand together, in time order.")
+    return starts
 
 
 def split_views(feature_sets: dict[str, list[str]], *, late: bool) -> list[dict[str, list[str]]]:

@@ -59,15 +59,23 @@ def fit_projection(
             f"PCA takes at most {MAX_PCA_WIDTH:,} features, and there are {reader.width:,}. "
             "Choose some with --columns, or pass --components none."
         )
-    moments, scatter = _measure(batches, reader.width, with_scatter=pca)
+    few = wanted.sum() < reader.width / 2
+    moments, scatter = _measure(batches, reader.width, with_scatter=pca and not few)
     if not moments.count.any():
         raise InputError("No training unit has any features.")
-    if scatter is None:
+    if not pca:
         return Projection(moments.mean, moments.standardiser() if standard else None, None)
     factor = moments.standardiser() if standard else np.ones(reader.width)
-    scatter *= factor
-    scatter *= factor[:, None]
-    axes = _leading_axes(scatter, components)  # type: ignore[arg-type]
+    if scatter is None:
+        # With fewer units than features, the units' own products give the same axes from a smaller matrix.
+        rows = np.concatenate([standardise(batch, moments.mean, factor) for batch in batches()])
+        axes = rows.T @ _leading_axes(rows @ rows.T, min(float(components), len(rows)))
+        lengths = np.linalg.norm(axes, axis=0)
+        axes *= np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-6 * lengths[0])
+    else:
+        scatter *= factor
+        scatter *= factor[:, None]
+        axes = _leading_axes(scatter, float(components))
     return Projection(moments.mean, factor, np.ascontiguousarray(axes))
 
 
@@ -106,9 +114,9 @@ def _add_scatter(scatter: np.ndarray, batch: np.ndarray, centre: np.ndarray, spr
         scatter[rows, strip] += product[rows, strip] * (sd[strip, None] * sd[rows]).T
 
 
-def _leading_axes(scatter: np.ndarray, components: int | float) -> np.ndarray:
+def _leading_axes(scatter: np.ndarray, components: float) -> np.ndarray:
     width = len(scatter)
-    leading = (width - components, width - 1) if components >= 1 else None
+    leading = (width - int(components), width - 1) if components >= 1 else None
     variances, axes = linalg.eigh(
         scatter, lower=False, subset_by_index=leading, overwrite_a=True, check_finite=False
     )

@@ -1,6 +1,7 @@
 """How a model is made: the options that `train` and the estimators share."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ PAPER_SYSTEMS = ("one-stage", "a", "b", "c")
 SYSTEMS = (*PAPER_SYSTEMS, "auto")
 SCALES = ("standard", "subject", "sequence", "none")
 CLASSIFIERS = ("knn", "logistic", "svm", "boosting")
+_KINDS: dict[Any, Any] = {int: Integral, float: Real, Any: object}
 
 
 class Trial(NamedTuple):
@@ -38,6 +40,12 @@ class Recipe:
     lag: int = 0
 
     def __post_init__(self) -> None:
+        for option in fields(self):
+            value, kind = getattr(self, option.name), _KINDS.get(option.type, option.type)
+            if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
+                raise OptionError(
+                    f"--{option.name.replace('_', '-')} cannot be {value!r}. See `affstore train --help`."
+                )
         self.k = "{}:{}".format(*_k_range(self.k))
         self.components = _components(self.components)
         self.classifier = several(self.classifier) or ("knn",)
@@ -48,13 +56,11 @@ class Recipe:
         for classifier in self.classifier:
             if not hasattr(classifier, "fit"):
                 check_choice("classifier", classifier, CLASSIFIERS)
-        if not (isinstance(self.sample, Real) and 0 < self.sample <= 1):
+        if not 0 < self.sample <= 1:
             raise OptionError(f"--sample is a fraction above 0 and up to 1, not {self.sample!r}.")
         for name in ("seed", "lag"):
-            if not (isinstance(value := getattr(self, name), Integral) and 0 <= int(value) < 2**32):
+            if not 0 <= (value := getattr(self, name)) < 2**32:
                 raise OptionError(f"--{name} is a whole number from 0, not {value!r}.")
-        if not isinstance(self.balance, bool):
-            raise OptionError(f"balance is true or false, not {self.balance!r}.")
         if self.lag and self.decoder != "online":
             raise OptionError("--lag is for --decoder online. The other decoders see the whole sequence.")
 
@@ -92,6 +98,7 @@ def _components(value: Any) -> int | float | str:
         return text
     if text.isdecimal() and int(text) > 0:
         return int(text)
-    if text.replace(".", "", 1).isdecimal() and 0 < float(text) < 1:
-        return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
     raise OptionError(f"--components is a count, a fraction of the variance below 1, or none, not {value!r}.")

@@ -62,7 +62,7 @@ class Stream:
             outputs += found[self._fitted.dimension]
         seen, (trial,) = sources(outputs, self._chain), later.trials
         if trial.system == "one-stage":
-            levels, probabilities = later.vote(seen, trial.k_min, probabilities=True)
+            levels, probabilities, _ = later.vote(seen, trial.k_min, probabilities=True)
             assert probabilities is not None
             return [self._answer(levels[0], probabilities[0])]
         table, symbols = later.evidence(seen, self._filter_channels)[trial]

@@ -28,6 +28,7 @@ DecodeChannels = Callable[[int, list[Evidence]], np.ndarray]
 class Prediction(NamedTuple):
     levels: np.ndarray
     probabilities: np.ndarray | None  # (units, levels)
+    featureless: int = 0  # how many of the units had no features
 
 
 @dataclass
@@ -64,8 +65,11 @@ class LaterStages:
             trial: Prediction(path, self.chain.posteriors(evidence[trial], bounds) if probabilities else None)
             for trial, path in zip(evidence, paths, strict=True)
         }
+        featureless = int((~np.any([source.present for source in seen], axis=0)).sum())
         return {
-            trial: predictions.get(trial) or self.vote(seen, trial.k_min, probabilities)
+            trial: (predictions.get(trial) or self.vote(seen, trial.k_min, probabilities))._replace(
+                featureless=featureless
+            )
             for trial in self.trials
         }
 

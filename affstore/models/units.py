@@ -1,7 +1,7 @@
 """The units that a model is fitted on or applied to."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,13 @@ class Units:
             groups = self.per_unit(self.subjects if own_scale == "subject" else np.arange(len(self.lengths)))
             self._scaled[own_scale] = [kind(view, groups) for view in self.views]
         return self._scaled[own_scale]
+
+    def apart(self, held_out: np.ndarray) -> "Units":
+        """Make two of a subject who is on both sides, so that no held-out feature scales a training unit."""
+        if not np.isin(self.subjects[held_out], self.subjects[~held_out]).any():
+            return self
+        shortlists = {key: found for key, found in self.shortlists.items() if key[0] != "subject"}
+        return replace(self, subjects=self.subjects * 2 + held_out, shortlists=shortlists, _scaled={})
 
     def inner_folds(self, usable: np.ndarray, most: int = 5) -> np.ndarray:
         """A fold number for each unit, which splits the `usable` ones by subject.

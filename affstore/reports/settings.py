@@ -33,10 +33,6 @@ class Setting:
             "split": "",
         }
         told = {name: value for name, value in self.options.items() if value != plain.get(name)}
-        if self.current and told.get("cv", "").isdecimal():  # There are no more folds than groups.
-            subjects = {entry.subject for entry in self.dataset.sequences.values()}
-            groups = len(self.dataset.sequences if "group_by" in told else subjects)
-            told["cv"] = str(min(int(told["cv"]), groups))
         return " ".join(f"{name}={value}" for name, value in told.items())
 
     @cached_property

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
-import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
@@ -23,17 +22,8 @@ class ServedModel:
     model: Model
 
     def predict(self, data: Any, params: Any = None) -> pd.DataFrame:
-        """Rows in time order. They are one sequence, unless a frame has `sequence` (and `subject`)."""
-        lengths = subjects = None
-        if isinstance(data, pd.DataFrame) and "sequence" in data and len(data):
-            starts = np.flatnonzero(np.diff(pd.factorize(data["sequence"])[0], prepend=-2))
-            if len(starts) > data["sequence"].nunique(dropna=False):
-                raise MlflowException.invalid_parameter_value("Each sequence's rows must stand together.")
-            lengths = np.diff(starts, append=len(data)).tolist()
-            if "subject" in data:
-                subjects = [None if pd.isna(name) else str(name) for name in data["subject"].iloc[starts]]
         try:
-            return pd.DataFrame(self.model.columns(self.model.predict(data, lengths, subjects)))
+            return pd.DataFrame(self.model.columns(self.model.predict(data)))
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

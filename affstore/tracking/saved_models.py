@@ -42,6 +42,8 @@ def log_models(tracker: Tracker, experiment: str, models: Mapping[str, Model]) -
 
 def find_run(tracker: Tracker, reference: str) -> str:
     """The run behind a run id or `name@alias`."""
+    if not isinstance(reference, str):
+        raise OptionError(f"Name a run id or name@alias, not a {type(reference).__name__}.")
     if "@" not in reference:
         return reference
     if run_id := aliased_run(tracker, *reference.rsplit("@", 1)):

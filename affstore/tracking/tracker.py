@@ -52,7 +52,9 @@ class Tracker:
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise
-            raise NotFoundError(f'No run {run_id!r}. `affstore sql "from results"` lists the runs.') from None
+            raise NotFoundError(
+                f"No run {run_id!r}. Give a whole id from the `results` view, or one like pain@champion."
+            ) from None
         if run.info.status != "FINISHED":
             raise NotFoundError(f"Run {run_id} did not finish, so it cannot be used.")
         return run

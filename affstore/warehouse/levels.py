@@ -34,7 +34,9 @@ class LevelRule:
             return ["low", "high"]
         if not self.cuts:
             return [_name(value) for value in self.classes]
-        return [f"<={cut:.6g}" for cut in self.cuts] + [f">{self.cuts[-1]:.6g}"]
+        written = ([f"{cut:.{digits}g}" for cut in self.cuts] for digits in range(6, 18))
+        cuts = next(cuts for cuts in written if len(set(cuts)) == len(cuts))
+        return [f"<={cut}" for cut in cuts] + [f">{cuts[-1]}"]
 
     @property
     def resolved(self) -> str:
@@ -91,9 +93,9 @@ def fit_rule(dimension: str, rule: str | None, traces: Traces) -> LevelRule:
         return LevelRule(rule, [_mean(_training_values(dimension, traces))])
     if name == "quantiles" and argument.isdecimal() and 2 <= int(argument) <= MAX_LEVELS:
         values = np.concatenate(list(_training_values(dimension, traces)))
-        # Equal quantiles would leave a level that no value can fall in.
+        # Equal quantiles, or one at the maximum, would leave a level that no value can fall in.
         cuts = np.unique(np.quantile(values, np.arange(1, int(argument)) / int(argument)))
-        return LevelRule(rule, cuts.tolist())
+        return LevelRule(rule, cuts[cuts < values.max()].tolist() or [float(values.min())])
     points = _numbers(rule, rule.split(","))
     if points != sorted(set(points)):
         raise OptionError(f"The cut points {rule!r} must rise.")

@@ -44,6 +44,8 @@ class Dataset:
     feature_sets: dict[str, list[str]] = field(default_factory=dict)
     dimensions: dict[str, LevelRule] = field(default_factory=dict)
     sequences: dict[str, Sequence] = field(default_factory=dict)
+    # Per feature set, the numbers that meant "missing" in its files. A model reads new files likewise.
+    markers: dict[str, list[float]] = field(default_factory=dict)
     results: list[File] = field(default_factory=list)
     predictions: list[File] = field(default_factory=list)
 
@@ -119,7 +121,7 @@ def _json(content: Any) -> str:
 
 
 def _dataset(entry: dict[str, Any]) -> Dataset:
-    dataset = Dataset(entry["name"], entry["feature_sets"])
+    dataset = Dataset(entry["name"], entry["feature_sets"], markers=entry["markers"])
     dataset.dimensions = {name: LevelRule(**rule) for name, rule in entry["dimensions"].items()}
     dataset.results = [File(**file) for file in entry["results"]]
     dataset.predictions = [File(**file) for file in entry["predictions"]]

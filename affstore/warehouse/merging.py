@@ -1,7 +1,7 @@
 """The part of an ingest that only the driver does: merge staged sequences into a dataset, and commit."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,6 +35,7 @@ def commit_sequences(
     staged: Iterable[Staged],
     *,
     rules: Mapping[str, str | None] | None = None,
+    markers: Collection[float] = (),
     replace: bool = False,
     jobs: int | None = None,
 ) -> Outcome:
@@ -47,6 +48,8 @@ def commit_sequences(
         _check_distinct("sequence", {*dataset.sequences, *(new.name for new in staged)})
         outcome, dimensions = Outcome(dataset), set(dataset.dimensions)
         _merge_feature_names(dataset, staged, replace)
+        for key in {key for new in staged for key in new.features}:
+            dataset.markers[key] = sorted({*dataset.markers.get(key, ()), *markers})
         _merge_rules(dataset, staged, rules or {})
         conflicts = {new.name: _conflicts(dataset.sequences.get(new.name), new) for new in staged}
         if not replace and (
@@ -80,11 +83,11 @@ def write_labels(
     stored = Snapshot(tx.warehouse.root, dataset)
 
     def write(name: str) -> None:
-        entry = dataset.sequences[name]
-        timeline, values = staged[name].load() if name in staged else (stored.timeline(name), {})
-        given = {key: trace for key, trace in values.items() if staged[name].values[key]}
-        if entry.values.keys() - given.keys():
-            given = {key: trace for key, trace in stored.values(name).items() if key in entry.values} | given
+        entry, new = dataset.sequences[name], staged.get(name)
+        timeline, given = new.load() if new else stored.traces(name)
+        if new and entry.values.keys() - given.keys():
+            given = stored.traces(name)[1] | given
+        given = {key: trace for key, trace in given.items() if key in entry.values}
         draft = draft_labels(tx.folder, timeline, given, dataset.dimensions)
         entry.label_file = tx.add(draft, partition("labels", dataset.name, name), "labels")
 
@@ -134,6 +137,7 @@ def _merge_feature_names(dataset: Dataset, staged: list[Staged], replace: bool) 
         given = {new.name: new.features[key].names for new in staged if key in new.features}
         if replace and all(name in given for name, old in dataset.sequences.items() if key in old.features):
             dataset.feature_sets.pop(key, None)
+            dataset.markers.pop(key, None)
         for name, names in given.items():
             if names != (known := dataset.feature_sets.setdefault(key, names)):
                 raise InputError(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from affstore.warehouse.files import Timeline, scanning
 from affstore.warehouse.manifest import Dataset
 
 BATCH_CELLS = 4_000_000
+_UNITS = ["unit", "frame", "time"]
 
 
 @dataclass(frozen=True)
@@ -19,26 +22,24 @@ class Snapshot:
     dataset: Dataset
 
     def timeline(self, sequence: str) -> Timeline:
-        table = self.units([sequence])
-        frame, time = (
-            None if table[name].null_count() == len(table) else table[name].to_numpy()
-            for name in ("frame", "time")
-        )
-        return Timeline(len(table), frame, time)
+        return _timeline(self.units([sequence]))
 
     def units(self, sequences: Sequence[str]) -> pl.DataFrame:
         """`sequence, unit, frame, time` for the sequences, stacked."""
-        tables = []
-        if self.dataset.sequences[sequences[0]].label_file:  # then all have one, with the same dimensions
-            table = self.labels(sequences, ["dimension", "unit", "frame", "time"])
-            tables.append(table.filter(pl.col("dimension") == table["dimension"][0]).drop("dimension"))
+        entries = [self.dataset.sequences[name] for name in sequences]
+        if entries[0].label_file:  # then all have one, with the same dimensions
+            table = self.labels(sequences, ["dimension", *_UNITS])
+            table = table.filter(pl.col("dimension") == table["dimension"][0]).drop("dimension")
         else:
-            for name in sequences:
-                file = next(iter(self.dataset.sequences[name].feature_files.values()))
-                with scanning([self.root / file.path]) as scan:
-                    tables.append(scan.select("unit", "frame", "time").collect())
+            # Sets differ in width, so only the files of one set can be scanned together.
+            files = [next(iter(entry.feature_files.items())) for entry in entries]
+            parts = []
+            for _, group in groupby(files, itemgetter(0)):
+                with scanning([self.root / file.path for _, file in group]) as scan:
+                    parts.append(scan.select(_UNITS).collect())
+            table = pl.concat(parts)
         owner = np.repeat(np.arange(len(sequences)), self.lengths(sequences))
-        return pl.concat(tables).insert_column(0, pl.Series("sequence", sequences).gather(owner))
+        return table.insert_column(0, pl.Series("sequence", sequences).gather(owner))
 
     def lengths(self, sequences: Iterable[str]) -> np.ndarray:
         return np.array([self.dataset.sequences[name].units for name in sequences], np.int64)
@@ -51,17 +52,19 @@ class Snapshot:
         with scanning([self.root / file.path for file in files if file]) as scan:
             return (scan if dimension is None else scan.filter(dimension=dimension)).select(columns).collect()
 
-    def values(self, sequence: str) -> dict[str, np.ndarray]:
-        """Each dimension's values: floats with NaN, or text with "", where unlabelled."""
-        if self.dataset.sequences[sequence].label_file is None:
-            return {}
-        table = self.labels([sequence], ["dimension", "value", "value_text"])
-        return {
-            str(name): rows["value"].to_numpy()
-            if rows["value_text"].null_count() == len(rows)
-            else rows["value_text"].fill_null("").to_numpy().astype(str)
-            for (name,), rows in table.partition_by("dimension", as_dict=True).items()
-        }
+    def traces(self, sequence: str) -> tuple[Timeline, dict[str, np.ndarray]]:
+        """A sequence's timeline, and each dimension's values."""
+        entry = self.dataset.sequences[sequence]
+        if entry.label_file is None:
+            return self.timeline(sequence), {}
+        table = self.labels([sequence], ["dimension", *_UNITS, "value", "value_text"])
+        parts = list(table.iter_slices(entry.units))
+        return _timeline(parts[0]), {part["dimension"][0]: _values(part) for part in parts}
+
+    def values(self, sequences: Sequence[str], dimension: str) -> list[np.ndarray]:
+        """One dimension's values in each of the sequences."""
+        stacked = _values(self.labels(sequences, ["value", "value_text"], dimension))
+        return np.split(stacked, np.cumsum(self.lengths(sequences))[:-1])
 
     def features(
         self, sequences: Sequence[str], columns: Mapping[str, Sequence[str]] | None = None
@@ -80,6 +83,20 @@ class Snapshot:
                 )
             )
         return FeatureReader(self.lengths(sequences), sets)
+
+
+def _timeline(units: pl.DataFrame) -> Timeline:
+    frame, time = (
+        None if units[name].null_count() == len(units) else units[name].to_numpy() for name in _UNITS[1:]
+    )
+    return Timeline(len(units), frame, time)
+
+
+def _values(labels: pl.DataFrame) -> np.ndarray:
+    """Floats with NaN, or text with "", where unlabelled."""
+    if labels["value_text"].null_count() == len(labels):
+        return labels["value"].to_numpy()
+    return labels["value_text"].fill_null("").to_numpy().astype(str)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Changing, removing and verifying what is stored."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 import polars as pl
 
 from affstore.errors import NotFoundError, unknown
@@ -28,28 +27,29 @@ def change_levels(warehouse: Warehouse, name: str, dimension: str, rule: str) ->
         dataset.rule(dimension)
         stored = Snapshot(warehouse.root, dataset)
         rated = [key for key, entry in dataset.sequences.items() if dimension in entry.values]
-
-        def traces() -> Iterable[tuple[str | None, np.ndarray]]:
-            return ((dataset.sequences[key].split, stored.values(key)[dimension]) for key in rated)
-
-        dataset.dimensions[dimension] = fit_rule(dimension, rule, traces)
+        values = stored.values(rated, dimension) if rated else []
+        traces = list(zip((dataset.sequences[key].split for key in rated), values, strict=True))
+        dataset.dimensions[dimension] = fit_rule(dimension, rule, lambda: traces)
         write_labels(tx, dataset, rated, {})
     return dataset.dimensions[dimension]
 
 
-def remove(warehouse: Warehouse, name: str, sequences: Sequence[str], *, results: bool) -> pl.DataFrame:
+def remove(
+    warehouse: Warehouse, name: str, sequences: Sequence[str] | None, *, results: bool
+) -> pl.DataFrame:
     """Remove some sequences, the results, or else the whole dataset. Returns the sequences removed."""
     find_dataset(warehouse.manifest(), name)
     with warehouse.transaction() as tx, tx.commit(name) as dataset:
-        for key in sequences:
+        for key in sequences or ():
             if key not in dataset.sequences:
                 raise NotFoundError(unknown("sequence", key, dataset.sequences))
-        doomed = list(sequences if sequences or results else dataset.sequences)
+        doomed = list(dataset.sequences if sequences is None and not results else sequences or ())
         rows = [(name, key, dataset.sequences.pop(key).units) for key in doomed]
         if results:
             dataset.results, dataset.predictions = [], []
         sets = {key for entry in dataset.sequences.values() for key in entry.features}
         dataset.feature_sets = {key: names for key, names in dataset.feature_sets.items() if key in sets}
+        dataset.markers = {key: found for key, found in dataset.markers.items() if key in sets}
     return pl.DataFrame(rows, {"dataset": pl.String, "sequence": pl.String, "units": pl.Int64}, orient="row")
 
 

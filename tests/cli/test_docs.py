@@ -74,9 +74,11 @@ def test_examples_run(in_demo, page):
 def test_the_tutorial_runs_in_a_shell(tmp_path):
     script = "".join(text for _, text in blocks(ROOT / "docs/tutorial.md"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script += "sh refresh.sh > again.json"
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     (refreshed,) = json.loads((tmp_path / "refresh.json").read_text())
     assert (refreshed["added"], refreshed["version"]) == (["S01_1", "S01_2", "S01_3"], 2)
+    assert json.loads((tmp_path / "again.json").read_text())[0]["status"] == "unchanged"
     assert "UA on devel" in refreshed["reason"]
     assert (tmp_path / "visitor-segments.csv").read_text().splitlines()[1].startswith("visitor,")
     assert not (tmp_path / "lab").exists()

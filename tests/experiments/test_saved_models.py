@@ -134,12 +134,12 @@ def test_a_stream_does_not_grow(lab, table):
     stream, rows = lab.model(train(lab, system="c")).stream(lag=3), table.head(300).to_dicts()
     tracemalloc.start()
     sizes = []
-    for _ in range(2):
+    for _ in range(6):  # the first thousand calls also fill the libraries' own small caches
         assert sum(len(stream.push(row)) for row in rows) >= 297
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 300 * 50
+    assert sizes[-1] - sizes[-2] < 300 * 8
 
 
 class Own(GaussianNB):
@@ -200,3 +200,40 @@ def test_unknown_models_are_named(lab):
     ):
         with pytest.raises(NotFoundError, match=message):
             lab.model(reference)
+
+
+def test_a_model_remembers_the_missing_marker_and_reads_a_frames_sequences(lab, table):
+    marked = table.with_columns(f0=pl.when(pl.col("f1").rank() % 5 == 0).then(-999).otherwise("f0"))
+    lab.ingest(marked, "e", feature_missing=-999, **LABELS)
+    run, devel = train(lab, "e", scale="subject"), marked.filter(split="devel")
+    expected = scored(lab, run)["predicted"].to_list()
+    assert lab.predict(run, devel)["predicted"].to_list() == expected
+    assert lab.model(run).predict(devel).levels.tolist() == expected
+    with pytest.raises(InputError, match="must stand together"):
+        lab.model(run).predict(devel.sort("time"))
+
+
+def test_a_set_that_is_alike_in_many_sequences_does_not_make_them_one_recording(lab, table, client):
+    lab.ingest(table.select("sequence", "time", age=30.5), "d", set="age")
+    run = train(lab)
+    assert "recordings_on_both_sides" not in client.get_run(run).data.tags
+    assert lab.score(run, "d")["units"][0] == 480
+
+
+def test_a_segment_ends_at_a_gap_in_time(lab, table):
+    rows = table.head(80).with_columns(time=pl.col("time") + (pl.col("time") > 1.99) * 1000)
+    parts = lab.predict(train(lab), rows, segments=True)
+    assert (parts["end"] - parts["start"]).sum() == pytest.approx(80 / 25)
+
+
+def test_a_champion_that_lacks_a_new_class_can_be_beaten_but_not_challenged_twice(lab, table):
+    rated = table.with_columns(y=(pl.col("arousal") > 0).cast(int) + (pl.col("arousal") > 0.8))
+    lab.ingest(rated.filter(subject="S01").with_columns(pl.col("y").clip(0, 1)), "e", label="y")
+    lab.ingest(rated.filter(subject="S07").with_columns(pl.col("y").clip(0, 1)), "e", label="y")
+    first = train(lab, "e", dimension="y", register="m", where="subject <> 'S07' or sequence = 'S07_1'")
+    lab.ingest(rated.filter(~pl.col("subject").is_in(["S01", "S07"])), "e", label="y")
+    again = {"if_changed": True, "register": "m", "holdout": "devel"}
+    (row,) = lab.retrain(first, **again).to_dicts()
+    assert row["promoted"]
+    assert f"{row['ua']:.4f}" in row["reason"]
+    assert lab.retrain(first, **again).select("status", "run_id").row(0) == ("unchanged", row["run_id"])

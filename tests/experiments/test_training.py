@@ -35,6 +35,34 @@ def test_nothing_is_fitted_on_held_out_features(lab, table):
     assert before.equals(after)
 
 
+def test_a_subject_on_both_sides_is_scaled_on_each_apart(lab, table):
+    lab.ingest(
+        table.with_columns(f0=pl.when(sequence="S02_2").then(pl.col("f0") * 50).otherwise("f0")),
+        "e",
+        **LABELS,
+    )
+    options = {"cv": 4, "group_by": "sequence", "scale": "subject"}
+    before, after = (
+        predictions(lab, lab.train(name, **options, **ONE)).filter(sequence="S01_1") for name in "de"
+    )
+    assert before.equals(after)
+
+
+def test_held_out_units_with_no_features_are_counted_or_refused(lab, table, cli):
+    lab.ingest(table.filter(pl.col("subject") < "S08").select("sequence", "time", g="f0"), "d", set="more")
+    assert "240 of the 480 units" in cli("train", "d", "--set", "more", "--system", "a").stderr
+    with pytest.raises(InputError, match="None of the 240 held-out units"):
+        lab.train("d", set="more", where="subject <> 'S07'")
+
+
+def test_a_level_that_training_never_saw_is_never_predicted(lab):
+    lab.levels("d", "arousal", "0,99")
+    for decoder in ("viterbi", "posterior"):
+        found = predictions(lab, lab.train("d", dimension="arousal", decoder=decoder, sample=0.2))
+        assert found["predicted"].max() == 1
+        assert found["probabilities"].list.last().max() == 0
+
+
 def test_subjects_are_dealt_to_folds_in_name_order_and_test_is_left_out(lab, table):
     lab.ingest(table.with_columns(split=pl.when(subject="S02").then(pl.lit("test"))), "e", **LABELS)
     for cv, folds in (
@@ -78,7 +106,7 @@ def test_each_fold_is_what_the_estimator_gives_on_its_arrays(lab, options):
 
 
 def test_the_sample_is_seeded_and_the_hmm_still_counts_every_unit(lab):
-    runs = [lab.train("d", sample=0.1, seed=seed, **ONE) for seed in (1, 1, 2)]
+    runs = [lab.train("d", sample=0.1, seed=seed, **ONE) for seed in (1, np.int64(1), 2)]
     first, again, other = (predictions(lab, rows) for rows in runs)
     assert first.equals(again)
     assert not first.equals(other)
@@ -261,6 +289,10 @@ def test_a_dimension_with_no_labels_is_left_out_or_refused_by_name(lab, table, c
         ({"k": "20:9"}, OptionError, "MIN:MAX"),
         ({"k": 10**9}, OptionError, "limit of 500"),
         ({"k": 400, "sample": 0.1}, InputError, "there are 144"),
+        ({"jobs": "2"}, OptionError, "--jobs cannot be"),
+        ({"sample": True}, OptionError, "--sample cannot be"),
+        ({"system": [["a"]]}, OptionError, "No system"),
+        ({"delay": 1000}, OptionError, "longer than every sequence"),
         ({"cv": 1}, OptionError, "--cv is"),
         ({"sample": 3}, OptionError, "--sample"),
         ({"components": 1.5}, OptionError, "--components"),

@@ -48,6 +48,15 @@ def test_matches_scikit_learn(monkeypatch, features, standard, components, float
     )
 
 
+@pytest.mark.parametrize("components", [4, 0.9, 25])
+def test_fewer_units_than_features(features, components):
+    scaled = StandardScaler().fit(features[:12].astype(float)).transform(features.astype(float))
+    expected = PCA(min(components, 11), svd_solver="full").fit(scaled[:12]).transform(scaled)
+    found, spare = np.hsplit(fit(features[:12], components=components)(features), [expected.shape[1]])
+    np.testing.assert_allclose(found * np.sign((found * expected).sum(axis=0)), expected, atol=1e-5)
+    assert not spare.any()
+
+
 def test_no_pca_unless_there_are_more_features(features):
     expected = StandardScaler().fit_transform(features.astype(float))
     np.testing.assert_allclose(fit(features, components=30)(features), expected, atol=1e-6)

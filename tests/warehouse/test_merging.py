@@ -77,6 +77,15 @@ def test_bad_rules_are_refused(lab, rule):
         lab.levels("d", "arousal", rule)
 
 
+def test_quantiles_leave_no_level_empty_and_levels_have_distinct_names(store):
+    store.ingest(
+        ratings([1e6, 1e6 + 0.25, 1e6 + 0.5, 1e6 + 1, 1e6 + 1, 1e6 + 1]), "d", label="y", levels="quantiles:6"
+    )
+    (found,) = store.stats("d").to_dicts()
+    assert len(set(found["levels"])) == len(found["levels"]) == 4
+    assert min(found["shares"]) > 0
+
+
 def test_the_mean_is_the_training_splits_and_stays_fixed(store):
     store.ingest(
         pl.concat([ratings([0.5, 1.5], "a", split="train"), ratings([7.5, 9.5], "b", split="devel")]),
@@ -118,6 +127,8 @@ def test_rm(lab, cli):
     lab.train("d", system="one-stage")
     with pytest.raises(NotFoundError, match="No sequence 'nope'"):
         lab.rm("d", sequence=["S01_1", "nope"])
+    assert lab.rm("d", sequence=[]).is_empty()
+    assert lab.rm("d", sequence=lab.ls("d")["sequence"][:0]).is_empty()
     cli("rm", "d", "--sequence", "S01_1")
     cli("rm", "d", "--results")
     assert (len(lab.ls("d")), len(lab.sql("from results")), len(lab.sql("from predictions"))) == (23, 0, 0)
