@@ -19,7 +19,7 @@ class _Notes(logging.Handler):
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of a first session, not of the alphabet
+        return list(self.commands)  # in the order of use, not of the alphabet
 
     def invoke(self, ctx: click.Context) -> Any:
         log, notes = logging.getLogger("affstore"), _Notes()

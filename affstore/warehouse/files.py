@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -82,40 +83,38 @@ def check_name(kind: str, name: str) -> None:
         )
 
 
-def draft_table(scratch: Path, table: pl.DataFrame) -> Draft:
+def draft_table(scratch: Path, table: pl.DataFrame, **options: Any) -> Draft:
     path = new_scratch_file(scratch)
     with path.open("wb") as handle:  # through a handle, a full disk is an OSError
-        table.write_parquet(handle)
+        table.write_parquet(handle, **options)
     return _seal(path)
 
 
 def draft_features(scratch: Path, name: str, timeline: Timeline, batches: Iterable[np.ndarray]) -> Draft:
     """Write float32 batches that together cover the timeline. NaN becomes NULL."""
+    units, start = pl.DataFrame(timeline.columns()), 0
+
+    def as_table(batch: np.ndarray) -> pl.DataFrame:
+        nonlocal start
+        start += len(batch)
+        cells = pl.Series("vector", batch.ravel(), nan_to_null=True).reshape(batch.shape)
+        owner = pl.Series("set", [name]).new_from_index(0, len(batch))
+        return units.slice(start - len(batch), len(batch)).hstack([cells, owner])
+
+    tables = map(as_table, batches)
+    first = next(tables)
+    group = max(1, _ROW_GROUP_CELLS // first["vector"].dtype.size)  # type: ignore[attr-defined]
+    # Compressing measured floats saves about a tenth, and makes them four times slower to read.
+    if timeline.units <= group:  # Polars writes three times as fast, but only a table that it has whole
+        return draft_table(scratch, pl.concat([first, *tables]), compression="uncompressed", statistics=False)
     import pyarrow.parquet as pq
 
-    path, units, writer, start = new_scratch_file(scratch), pl.DataFrame(timeline.columns()), None, 0
-    try:
-        for batch in batches:
-            rows, width = batch.shape
-            cells = pl.Series("vector", batch.ravel(), nan_to_null=True).reshape((rows, width))
-            table = (
-                units.slice(start, rows)
-                .hstack([cells, pl.Series("set", [name]).new_from_index(0, rows)])
-                .to_arrow()
-            )
-            # Compressing measured floats saves about a tenth, and makes them four times slower to read.
-            writer = writer or pq.ParquetWriter(
-                path,
-                table.schema,
-                compression="none",
-                use_dictionary=["set"],
-                write_statistics=["unit", "set"],
-            )
-            writer.write_table(table, row_group_size=max(1, _ROW_GROUP_CELLS // width))
-            start += rows
-    finally:
-        if writer:
-            writer.close()
+    path, schema = new_scratch_file(scratch), first.to_arrow().schema
+    with pq.ParquetWriter(
+        path, schema, compression="none", use_dictionary=["set"], write_statistics=False
+    ) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.to_arrow(), row_group_size=group)
     return _seal(path)
 
 

@@ -11,7 +11,7 @@ def test_a_store_of_format_1_opens_whole(store):
     shutil.unpack_archive(Path(__file__).with_name("store-v1.zip"), store.path)
     source = pl.read_parquet(store.path / "source.parquet")
     assert store.check().is_empty()
-    assert store.ls()["fingerprint"].to_list() == [""]
+    assert store.ls()["fingerprint"].to_list() == ["71a1b966269add7906f65e0d1e17a934"]
     assert np.array_equal(store.arrays("study", "arousal").features, source.select("^f.$"))
     labels = store.sql("from labels order by sequence, unit")
     assert labels.filter(dimension="arousal")["value"].to_list() == source["arousal"].to_list()
@@ -30,4 +30,4 @@ def test_a_store_of_format_1_opens_whole(store):
     store.ingest(
         source.drop("f3"), "study", label=["arousal", "mood"], set="audio"
     )  # the same content, so no conflict
-    assert store.ls()["fingerprint"].to_list() == [""]
+    assert store.ls()["fingerprint"].to_list() == ["71a1b966269add7906f65e0d1e17a934"]

@@ -165,3 +165,13 @@ def test_features_are_read_in_bounded_batches_across_sets(lab, table, monkeypatc
         "select vector[1], vector[3] as b, vector[9] as c from features('d') order by sequence, unit"
     )
     np.testing.assert_array_equal(vectors.to_numpy(), expected)
+
+
+def test_long_and_short_sequences_read_back_together(store, table, monkeypatch):
+    monkeypatch.setattr("affstore.warehouse.files._ROW_GROUP_CELLS", 300)
+    rows = table.filter((pl.col("subject") > "S04") | (pl.col("time") < 1))
+    rows = rows.with_columns(f0=pl.when(pl.col("f1").rank() % 9 > 0).then("f0"))
+    store.ingest(rows, "d", label="arousal")
+    np.testing.assert_array_equal(store.arrays("d").features, rows.select("^f.$").to_numpy())
+    found = store.sql("select vector[1] from features('d', 'features') order by sequence, unit")
+    assert found.to_series().to_list() == rows["f0"].to_list()
