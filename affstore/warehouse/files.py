@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -84,9 +85,9 @@ def check_name(kind: str, name: str) -> None:
 
 
 def draft_table(scratch: Path, table: pl.DataFrame, **options: Any) -> Draft:
-    path = new_scratch_file(scratch)
-    with path.open("wb") as handle:  # through a handle, a full disk is an OSError
-        table.write_parquet(handle, **options)
+    # By way of memory, because Polars would report a full disk as an error of its own instead of an OSError.
+    table.write_parquet(content := BytesIO(), **options)
+    (path := new_scratch_file(scratch)).write_bytes(content.getbuffer())
     return _seal(path)
 
 
