@@ -8,6 +8,7 @@ class Dialect:
     """Whatever is None is worked out from the file."""
 
     separator: str | None = None
+    # auto, first, none, ignore, or the number of the line that holds the header.
     header: str = "auto"
     decimal: str | None = None
     encoding: str = "utf-8-sig"
@@ -15,6 +16,8 @@ class Dialect:
     sheet: str | None = None
     variables: tuple[str, ...] = ()
     transpose: bool = False
+    # Text that the user says means missing.
+    missing: tuple[str, ...] = ()
     # Feature files and label files have their own options: `--header` and `--label-header`.
     flag_prefix: str = "--"
 

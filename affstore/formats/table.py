@@ -1,15 +1,18 @@
 """The shape that every format is read into: column names, and rows in blocks of bounded size."""
 
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from affstore.errors import InputError
+from affstore.formats.tools import Tool
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -33,6 +36,15 @@ class Heading:
     ignored: list[str] = field(default_factory=list)
     # Columns that the format itself declares to be text or classes, whatever they look like.
     declared_text: frozenset[int] = frozenset()
+    # The classes that the format declares for a column, in their order.
+    classes: dict[int, list[str]] = field(default_factory=dict)
+    # What stands between the cells of delimited text.
+    separator: str | None = None
+    # The tool that wrote the table, if its whole signature is there.
+    tool: Tool | None = None
+    # Where the file states them: rows a second, and the Unix time in seconds of time 0.
+    rate: float | None = None
+    start_time: float | None = None
 
     def __post_init__(self) -> None:
         check_width(self.origin, len(self.names))
@@ -91,6 +103,12 @@ class Table:
 def one_spelling(text: str) -> str:
     """Make text that looks the same be the same: macOS splits accents off, and Word hardens spaces."""
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+@lru_cache(maxsize=1 << 15)  # every file of a corpus repeats the same thousands of names
+def normalised(name: str) -> str:
+    """Make `frameTime`, `Frame Time` and `frame_time` one name."""
+    return re.sub(r"[\W_]+", "", name).lower()
 
 
 def positional_names(width: int) -> list[str]:
