@@ -1,9 +1,8 @@
 """ARFF, with the invalid dialects that openSMILE writes."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -11,12 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from affstore.errors import InputError
+from affstore.errors import InputError, listing
 from affstore.formats import buffers
 from affstore.formats.cells import Spelling, TextBlock
 from affstore.formats.dialect import Dialect
-from affstore.formats.lines import chunks, join_cells, numbered_lines, open_text, split_cells
-from affstore.formats.table import Block, Heading, Integers, Table, check_width, rows_per_block
+from affstore.formats.lines import chunks, join_cells, numbered_lines, open_text, skip_lines, split_cells
+from affstore.formats.table import (
+    Block,
+    Floats,
+    Heading,
+    Integers,
+    Table,
+    Texts,
+    check_width,
+    one_spelling,
+    rows_per_block,
+)
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
@@ -31,24 +40,48 @@ class Attribute(NamedTuple):
     numeric: bool
     # What a sparse row means by leaving the attribute out.
     omitted: str
+    classes: tuple[str, ...] = ()
 
 
-def is_arff(path: Path, encoding: str) -> bool:
+class _Block(TextBlock):
+    """Checks a nominal column only when it is read, as openSMILE fills dummy ones with anything."""
+
+    def text(self, column: int) -> Texts:
+        cells = super().text(column)
+        if classes := self.heading.classes.get(column):
+            allowed = {None, *classes, *self.markers}
+            for row, cell in enumerate(cells):
+                if cell not in allowed:
+                    raise InputError(
+                        f"{self.where(row)}: {cell[:60]!r} in column {self.heading.names[column]!r} is not "
+                        f"among the classes that the header declares: {listing(classes)}. Correct the cell "
+                        "or the header, or name it as missing with --missing or --feature-missing."
+                    )
+        return cells
+
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        for column in sorted(self.heading.classes.keys() & columns):
+            self.text(column)
+        return super().numbers(columns)
+
+
+def is_arff(first_line: str) -> bool:
     """openSMILE writes ARFF whatever the file is called, so look at the first real line."""
-    with open_text(path, encoding) as handle:
-        for _, line in islice(numbered_lines(handle), 10_000):
-            if _has_content(line):
-                return line.lstrip().lower().startswith(("@relation", "@attribute"))
-    return False
+    return first_line[:10].lower().startswith(("@relation", "@attribute"))
 
 
 def read_arff(path: Path, dialect: Dialect) -> Table:
-    with open_text(path, dialect.encoding) as handle:
+    with open_text(path, dialect.encoding, dialect.flag("encoding")) as handle:
         attributes, start = _read_header(handle)
-    heading = Heading(str(path), [attribute.name for attribute in attributes])
+    heading = Heading(str(path), [attribute.name for attribute in attributes], dialect=dialect)
     heading.declared_text = frozenset(
         column for column, attribute in enumerate(attributes) if not attribute.numeric
     )
+    heading.classes = {
+        column: list(attributes[column].classes)
+        for column in sorted(heading.declared_text)
+        if attributes[column].classes
+    }
     return Table(heading, _blocks(path, dialect, heading, attributes, start))
 
 
@@ -60,7 +93,7 @@ def unquote(cell: str) -> str:
     return _ESCAPE.sub(lambda match: _CONTROL.get(match[1], match[1]), cell[1:-1])
 
 
-def _has_content(line: str) -> bool:
+def has_content(line: str) -> bool:
     return line.lstrip()[:1] not in ("", "%")
 
 
@@ -72,7 +105,7 @@ def _read_header(handle: TextIO) -> tuple[list[Attribute], int]:
             check_width(handle.name, len(attributes))
         elif line.lstrip().lower().startswith("@data") and attributes:
             return attributes, number + 1
-        elif _has_content(line) and not line.lstrip().lower().startswith("@relation"):
+        elif has_content(line) and not line.lstrip().lower().startswith("@relation"):
             raise InputError(
                 f"{handle.name}, line {number}: expected '@attribute NAME TYPE' "
                 f"or, after those, '@data', but found {line[:40]!r}."
@@ -87,17 +120,19 @@ def _attribute(line: str) -> Attribute | None:
     name, kind = match.groups()
     if kind.lower().startswith(_NUMERIC_TYPES):
         return Attribute(unquote(name), True, "0")
-    first_level = _split(kind[1:].rpartition("}")[0])[0] if kind.startswith("{") else "?"
-    return Attribute(unquote(name), False, first_level)
+    if not kind.startswith("{"):
+        return Attribute(unquote(name), False, "?")
+    levels = _split(kind[1:].rpartition("}")[0])
+    classes = dict.fromkeys(one_spelling(unquote(level)) for level in levels)
+    return Attribute(unquote(name), False, levels[0], tuple(filter(None, classes)))
 
 
 def _blocks(
     path: Path, dialect: Dialect, heading: Heading, attributes: list[Attribute], start: int
 ) -> Generator[Block, None, None]:
     spelling = Spelling(unquote, decimal=".")
-    with open_text(path, dialect.encoding) as handle:
-        for _ in range(start - 1):
-            handle.readline()
+    with open_text(path, dialect.encoding, dialect.flag("encoding")) as handle:
+        skip_lines(handle, start - 1)
         for text, lines, numbers in chunks(handle, start):
             data = buffers.to_mask(pc.match_substring_regex(lines, r"^\s*[^\s%]"))
             if not data.all():
@@ -106,14 +141,14 @@ def _blocks(
                 continue
             cells, widths = split_cells(lines, ",", " " in text or "\t" in text)
             if "%" not in text and "{" not in text and (widths == len(attributes)).all():
-                yield TextBlock(heading, numbers, cells, spelling)
+                yield _Block(heading, numbers, cells, spelling)
                 continue
             # Sparse rows grow when they are filled in, so take a few at a time.
             step = rows_per_block(len(attributes))
             for first in range(0, len(numbers), step):
                 some = slice(first, first + step)
                 cells = _split_carefully(heading, attributes, lines[some], numbers[some])
-                yield TextBlock(heading, numbers[some], cells, spelling)
+                yield _Block(heading, numbers[some], cells, spelling)
 
 
 def _split_carefully(

@@ -30,10 +30,15 @@ class Matrix(NamedTuple):
 
     shape: tuple[int, ...]
     rows: Callable[[slice], NDArray[Any]]
+    text: bool = False
 
     @property
     def width(self) -> int:
         return math.prod(self.shape[1:])
+
+
+def text_column(length: int, load: Callable[[], list[str]]) -> Matrix:
+    return Matrix((length,), lambda rows: np.array(load(), object)[rows], text=True)
 
 
 class MatrixBlock(Block):
@@ -74,18 +79,18 @@ def read_array(load: Callable[[], NDArray[Any]], origin: str, dialect: Dialect) 
 
     array = oriented()
     if array.dtype.names and array.ndim == 1:
-        return read_frame({name: array[name] for name in array.dtype.names}, origin)
+        return read_frame({name: array[name] for name in array.dtype.names}, dialect, origin)
     if array.dtype.kind in "UO" and array.ndim <= 2:
         columns = array.reshape(len(array), math.prod(array.shape[1:])).T
-        table = read_frame(dict(zip(positional_names(len(columns)), columns, strict=True)), origin)
+        table = read_frame(dict(zip(positional_names(len(columns)), columns, strict=True)), dialect, origin)
         table.heading.named = False
         return table
     if array.dtype.kind not in "biuf":
         raise InputError(f"{origin} holds {array.dtype}, where real numbers or text are needed.")
-    return matrix_table(origin, {"": Matrix(array.shape, lambda rows: oriented()[rows])})
+    return matrix_table(origin, {"": Matrix(array.shape, lambda rows: oriented()[rows])}, dialect)
 
 
-def matrix_table(origin: str, matrices: dict[str, Matrix]) -> Table:
+def matrix_table(origin: str, matrices: dict[str, Matrix], dialect: Dialect) -> Table:
     """Put matrices side by side. The columns of a lone one are known by position."""
     check_width(origin, sum(matrix.width for matrix in matrices.values()))
     lengths = {name: matrix.shape[0] for name, matrix in matrices.items()}
@@ -98,8 +103,15 @@ def matrix_table(origin: str, matrices: dict[str, Matrix]) -> Table:
         for index in range(matrix.width)
     ]
     named = len(matrices) > 1
-    heading = Heading(origin, names if named else positional_names(len(names)), named, "row")
-    return Table(heading, _blocks(heading, list(matrices.values())))
+    names = names if named else positional_names(len(names))
+    heading = Heading(origin, names, named, "row", dialect=dialect)
+    if not any(matrix.text for matrix in matrices.values()):
+        return Table(heading, _blocks(heading, list(matrices.values())))
+    wholes = [matrix.rows(slice(None)).reshape(matrix.shape[0], -1) for matrix in matrices.values()]
+    columns = [column for whole in wholes for column in whole.T]
+    table = read_frame(dict(zip(names, columns, strict=True)), dialect, origin)
+    table.heading.named = named
+    return table
 
 
 def _blocks(heading: Heading, matrices: list[Matrix]) -> Generator[Block, None, None]:

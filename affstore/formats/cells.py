@@ -28,6 +28,8 @@ class Spelling:
     # Digits are read as grouped in thousands only when the user has named the decimal mark.
     grouping: bool = False
     semicolons: bool = False
+    # The header is a row like the others, so a row of words may be one that was not found.
+    has_header: bool = False
 
 
 class TextBlock(Block):
@@ -36,20 +38,27 @@ class TextBlock(Block):
         self.cells = cells
         self.spelling = spelling
         self.width = len(heading.names)
+        self.markers = heading.markers
 
     def are_numeric(self, columns: Sequence[int]) -> list[bool]:
         return [
-            numerals.is_number(self._first_row[column]) or self._is_mostly_numeric(column)
+            (numerals.is_number(self._first_row[column]) and self._first_row[column] not in self.markers)
+            or self._is_mostly_numeric(column)
             for column in columns
         ]
 
     def text(self, column: int) -> Texts:
+        return self._text(column)
+
+    def _text(self, column: int) -> Texts:
         distinct, codes = _distinct(self._take([column]))
         cells = [one_spelling(self.spelling.unquote(cell)) or None for cell in distinct]
         return np.array(cells, object)[codes]
 
     def numbers(self, columns: Sequence[int]) -> Floats:
-        if self.spelling.decimal != "," and 2 * len(columns) > self.width:
+        # Any other marker fails the cast, and so costs nothing in a block that does not hold it.
+        plain = self.spelling.decimal != "," and not any(map(numerals.is_number, self.markers))
+        if plain and 2 * len(columns) > self.width:
             wanted = np.zeros(self.width, bool)
             wanted[list(columns)] = True
             values = cast(buffers.null_outside(self.cells, np.tile(wanted, len(self))))
@@ -62,8 +71,8 @@ class TextBlock(Block):
         return list(self.cells[: self.width].to_pylist())
 
     def _is_mostly_numeric(self, column: int) -> bool:
-        cells = self.text(column)
-        given = [cell for cell in cells if cell and cell not in numerals.MISSING][:_SAMPLE_ROWS]
+        missing = numerals.MISSING | self.markers
+        given = [cell for cell in self._text(column) if cell and cell not in missing][:_SAMPLE_ROWS]
         numbers = sum(map(numerals.is_meant_as_number, given))
         words = sum(cell not in numerals.MISSING_NUMBERS for cell in given) - numbers
         return not given or numbers >= max(words, 1)
@@ -74,7 +83,7 @@ class TextBlock(Block):
 
     def _parse(self, cells: pa.Array, columns: Sequence[int]) -> Floats:
         """Cast in bulk around the missing cells, and go cell by cell only if that fails."""
-        markers = buffers.from_strings(sorted(numerals.MISSING_NUMBERS))
+        markers = buffers.from_strings(sorted(numerals.MISSING_NUMBERS | self.markers))
         missing = buffers.to_mask(pc.is_in(cells, value_set=markers))
         plain = cells
         if self.spelling.decimal == ",":
@@ -88,9 +97,13 @@ class TextBlock(Block):
     def _parse_each(self, cells: pa.Array, columns: Sequence[int]) -> Floats:
         distinct, codes = _distinct(cells)
         distinct = [self.spelling.unquote(cell).strip() for cell in distinct]
+        distinct = ["" if one_spelling(cell) in self.markers else cell for cell in distinct]
+
+        def place(code: int) -> tuple[int, int]:
+            return divmod(int(np.argmax(codes == code)), len(columns))
 
         def describe(code: int) -> str:
-            row, position = divmod(int(np.argmax(codes == code)), len(columns))
+            row, position = place(code)
             name = self.heading.names[columns[position]]
             return f"{self.where(row)}: {distinct[code][:60]!r} in column {name!r}"
 
@@ -99,8 +112,21 @@ class TextBlock(Block):
         values = [numerals.parse_number(cell, decimal, self.spelling.grouping) for cell in distinct]
         if None in values:
             code = values.index(None)
-            raise InputError(f"{describe(code)} is not a number. {_way_out(distinct[code])}")
+            way_out = self._way_out(distinct[code], place(code)[0])
+            raise InputError(f"{describe(code)} is not a number. {way_out}")
         return np.array(values, np.float64)[codes]
+
+    def _way_out(self, cell: str, row: int) -> str:
+        if numerals.is_number(cell.replace(",", "").replace(".", "")):
+            return "If its digits are grouped in thousands, name the decimal mark: --decimal , or --decimal ."
+        dialect = self.heading.dialect
+        cells = self.cells[row * self.width : (row + 1) * self.width].to_pylist()
+        could_be_header = self.spelling.has_header and not any(map(numerals.is_number, cells))
+        return (
+            f"If it marks a missing value, pass {dialect.missing_flag} TEXT. Otherwise correct or empty "
+            "the cell, leave the column out with --exclude, or read a label as text with --classes."
+            + (dialect.preamble_hint if could_be_header else "")
+        )
 
     def _settle_decimal(self, cells: list[str], describe: Callable[[int], str]) -> None:
         if self.spelling.decimal is not None:
@@ -135,12 +161,3 @@ def _as_slice(columns: Sequence[int]) -> slice | list[int]:
     """Adjacent columns can be viewed, where others have to be copied."""
     span = range(columns[0], columns[-1] + 1)
     return slice(span.start, span.stop) if list(span) == list(columns) else list(columns)
-
-
-def _way_out(cell: str) -> str:
-    if numerals.is_number(cell.replace(",", "").replace(".", "")):
-        return "If its digits are grouped in thousands, name the decimal mark: --decimal , or --decimal ."
-    return (
-        "Correct or empty the cell, leave the column out with --exclude, "
-        "or read a label as text with --classes."
-    )

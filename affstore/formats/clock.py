@@ -1,15 +1,22 @@
-"""Times written as text: 01:02.5, 0:01:02.500, `0 days 00:01:02.5` or an ISO date and time."""
+"""Times written as text: 01:02.5, 0:01:02.500, `0 days 00:01:02.5`, `0 days` or an ISO date and time."""
 
 import re
 from datetime import UTC, datetime
 
-_CLOCK = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)", re.ASCII)
+# A sign before the days is theirs alone: pandas writes minus a second as `-1 days +23:59:59`.
+_DURATION = re.compile(
+    r"(?:(?P<days>-?\d+) days?(?:,? \+?|$)|(?P<minus>-))?"
+    r"(?:(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d+(?:[.,]\d+)?))?",
+    re.ASCII,
+)
 
 
 def parse_seconds(cell: str) -> float | None:
-    if match := _CLOCK.fullmatch(cell):
-        days, hours, minutes = (int(part or 0) for part in match.groups()[:3])
-        return round(((days * 24 + hours) * 60 + minutes) * 60 + float(match[4].replace(",", ".")), 9)
+    if (match := _DURATION.fullmatch(cell)) and (match["days"] or match["seconds"]):
+        days, hours, minutes = (int(match[part] or 0) for part in ("days", "hours", "minutes"))
+        seconds = float((match["seconds"] or "0").replace(",", "."))
+        total = round(((days * 24 + hours) * 60 + minutes) * 60 + seconds, 9)
+        return -total if match["minus"] else total
     if ":" not in cell:
         return None
     try:

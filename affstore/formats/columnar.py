@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from affstore.errors import InputError
 from affstore.formats.cells import Spelling, TextBlock
+from affstore.formats.dialect import Dialect
 from affstore.formats.numerals import spell
 from affstore.formats.table import Block, Floats, Heading, Integers, Table, Texts, rows_per_block
 
@@ -68,11 +69,13 @@ class ColumnBlock(Block):
                 f"{self.heading.origin}: column {name!r} holds {array.type}, "
                 "which is neither numbers nor text. Leave it out with --exclude."
             ) from error
-        heading = Heading(self.heading.origin, [name], row_word="row")
+        heading = Heading(
+            self.heading.origin, [name], row_word="row", tool=self.heading.tool, dialect=self.heading.dialect
+        )
         return TextBlock(heading, self.lines, cells, Spelling(str.strip))
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path, dialect: Dialect) -> Table:
     import pyarrow.parquet as pq
 
     def batches() -> Generator[pa.RecordBatch, None, None]:
@@ -86,11 +89,11 @@ def read_parquet(path: Path) -> Table:
         schema = pq.read_schema(path)
     except (pa.ArrowException, OSError) as error:
         raise _damaged(path, error) from error
-    heading = Heading(str(path), _names(schema), row_word="row")
+    heading = Heading(str(path), _names(schema), row_word="row", dialect=dialect)
     return Table(heading, _blocks(heading, batches()))
 
 
-def read_frame(frame: Any, origin: str = "The data frame") -> Table:
+def read_frame(frame: Any, dialect: Dialect, origin: str = "The data frame") -> Table:
     """Read a Polars or pandas frame, or a dict of columns. A pandas index counts if it is named."""
     try:
         if hasattr(frame, "reset_index"):
@@ -100,7 +103,7 @@ def read_frame(frame: Any, origin: str = "The data frame") -> Table:
             table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"{origin} cannot be read as typed columns: {error}") from error
-    heading = Heading(origin, _names(table.schema), row_word="row")
+    heading = Heading(origin, _names(table.schema), row_word="row", dialect=dialect)
     batches = table.to_batches(max(256, rows_per_block(len(heading.names))))
     return Table(heading, _blocks(heading, batches))
 

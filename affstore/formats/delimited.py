@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import TextIO
 
@@ -16,40 +16,86 @@ from affstore.errors import InputError
 from affstore.formats import buffers
 from affstore.formats.cells import Spelling, TextBlock
 from affstore.formats.dialect import Dialect
-from affstore.formats.header import LAST_ROWS, SAMPLE_ROWS, Row, find_header
+from affstore.formats.header import LAST_ROWS, SAMPLE_ROWS, Header, Row, find_header, known_heading
 from affstore.formats.lines import (
     SPACES,
     chunks,
     join_cells,
     numbered_lines,
     open_text,
+    skip_lines,
     split_cells,
 )
-from affstore.formats.numerals import is_number
+from affstore.formats.numerals import MISSING, is_number
+from affstore.formats.signatures import may_open_preamble, tool_header
 from affstore.formats.table import Block, Heading, Integers, Table, check_width
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _SAMPLE_CHARACTERS = 1 << 17
 _QUOTED_OR_BARE = re.compile(r'"([^"]*)"|(\S+)')
 _COMMA_DECIMAL = re.compile(r"\s*(-?\d+)(,\d+)?\s*")
+_QUOTED = re.compile(r'"[^"]*"')
+_FIRST_CELL = re.compile(r'[\s"]*([^\t;,"]{0,200})')
 _ESCAPED_FORMULA = re.compile(r"'+[=+\-@]")
 
 
 def read_delimited(path: Path, dialect: Dialect, expected: frozenset[str]) -> Table:
     origin = str(path)
-    with open_text(path, dialect.encoding) as handle:
-        sample = _sample(handle)
     separator = _SEPARATOR_NAMES.get(dialect.separator or "", dialect.separator)
+    with open_text(path, dialect.encoding, dialect.flag("encoding")) as handle:
+        header, separator = _tool_header(handle, separator, dialect)
+        top = header.start if header else dialect.header_line or 1
+        handle.seek(0)
+        skip_lines(handle, top - 1)
+        sample = _sample(handle, top)
     separator = separator or _find_separator(origin, [line for line in sample if line], dialect)
-    rows = list(_split_quoted(origin, "\n".join(sample), separator, 1, whole=False))
-    rows = [Row(line, [unquote(cell) if "'" in cell else cell for cell in cells]) for line, cells in rows]
-    heading, start = find_header(origin, rows, dialect, expected)
+    rows = _sample_rows(origin, sample, top, separator, dialect)
+    if header:
+        heading, start = known_heading(origin, header, rows, dialect, separator), header.start
+    else:
+        heading, start = find_header(origin, rows, dialect, expected, separator)
     if heading.named or heading.ignored:
         # A quoted name may hold a line break.
         start = next((row.line for row in rows if row.line >= start), start)
     empty_lines: list[int] = []
     blocks = _Body(heading, separator, dialect, empty_lines).blocks(path, start)
     return Table(heading, blocks, empty_lines)
+
+
+def _tool_header(handle: TextIO, separator: str | None, dialect: Dialect) -> tuple[Header | None, str | None]:
+    """A preamble says little of the separator, so take the one with which the signature is whole."""
+    first = _FIRST_CELL.match(handle.read(256))
+    if first and may_open_preamble(first[1].partition("\n")[0].strip()):
+        handle.seek(0)
+        marks = [separator] if separator else ["\t", ";", ","]
+        for mark, lines in zip(marks, tee(numbered_lines(handle), len(marks)), strict=True):
+            rows = (Row(number, _split_alone(line, mark)) for number, line in lines)
+            if header := tool_header(rows, dialect):
+                return header, mark
+    return None, separator
+
+
+def _split_alone(line: str, separator: str) -> list[str]:
+    """Split a line of a preamble, where a stray quote must not swallow the lines below."""
+    if '"' not in line or separator == SPACES or len(separator) > 1 or len(line) > csv.field_size_limit():
+        return _split_line(line, separator)
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def _sample_rows(origin: str, sample: list[str], top: int, separator: str, dialect: Dialect) -> list[Row]:
+    return [
+        Row(
+            row.line,
+            [unquote(cell) if "'" in cell else cell for cell in row.cells],
+            _has_quoted_name(sample[row.line - top]),
+        )
+        for row in _split_quoted(origin, "\n".join(sample), separator, top, dialect, whole=False)
+        if sample
+    ]
+
+
+def _has_quoted_name(line: str) -> bool:
+    return line.startswith('"') and any(map(str.isalnum, _QUOTED.sub("", line)))
 
 
 def unquote(cell: str) -> str:
@@ -60,10 +106,10 @@ def unquote(cell: str) -> str:
     return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == "'" else cell
 
 
-def _sample(handle: TextIO) -> list[str]:
+def _sample(handle: TextIO, top: int) -> list[str]:
     lines: list[str] = []
     filled = size = 0
-    for _, line in islice(numbered_lines(handle), 10_000):
+    for _, line in islice(numbered_lines(handle, top), 10_000):
         lines.append(line)
         filled += line.strip(",; \t")[:1] not in ("", "#")
         size += len(line)
@@ -74,23 +120,31 @@ def _sample(handle: TextIO) -> list[str]:
 
 def _find_separator(origin: str, lines: list[str], dialect: Dialect) -> str:
     """Pick the separator that splits the last lines evenly, and into the most numbers."""
-    lines = [re.sub(r'"[^"]*"', "q", line) for line in lines[-LAST_ROWS:] if line.strip()]
+    lines = [_QUOTED.sub("q", line) for line in lines[-LAST_ROWS:] if line.strip()]
+    for marker in (marker for marker in dialect.missing if marker and not is_number(marker)):
+        lines = [re.sub(rf"(?<![^\s,;|]){re.escape(marker)}(?![^\s,;|])", "nan", line) for line in lines]
     even = [mark for mark in "\t;|," if _splits_evenly([line.split(mark) for line in lines])]
     best = max(even, key=lambda mark: _count_numbers(lines[-1].split(mark)[:50]), default=",")
     if best != ",":
         # Some tools pad with tabs and spaces together.
         return SPACES if best == "\t" and _is_padded(lines) else best
-    if dialect.decimal == ",":
-        return SPACES if _is_spaced_numbers(lines[-1:]) else ";"
-    by_comma = [[cell.strip() for cell in line.split(",")] for line in lines]
     if _is_spaced_numbers(lines[-1:]):
         return SPACES
+    by_comma = [[cell.strip() for cell in line.split(",")] for line in lines]
+    if dialect.decimal == ",":
+        return "," if by_comma and _is_more_than_a_number(by_comma[-1]) else ";"
     if any(len(cells) > 1 for cells in by_comma[len(lines) // 2 :]):
         _refuse_lone_decimal_commas(origin, lines, dialect)
         return ","
     by_space = [line.split() for line in lines]
     spaced = _splits_evenly(by_space) and any(map(is_number, by_space[-1]))
     return SPACES if spaced else ","
+
+
+def _is_more_than_a_number(by_comma: list[str]) -> bool:
+    """Say whether some comma on a line must be a separator, though commas mark decimals."""
+    several = len(by_comma) > 2 or (len(by_comma) == 2 and "q" in by_comma)
+    return several and not any(" " in cell for cell in by_comma)
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -108,14 +162,15 @@ def _splits_evenly(rows: list[list[str]]) -> bool:
 
 def _is_spaced_numbers(cells: list[str]) -> bool:
     pieces = [piece for cell in cells for piece in cell.split()]
-    return len(pieces) > len(cells) and all(map(is_number, pieces))
+    # `1, 2, 3` is separated by its commas, though `1,` can be read as a number.
+    return len(pieces) > len(cells) and all(is_number(piece) and piece[-1] != "," for piece in pieces)
 
 
 def _refuse_lone_decimal_commas(origin: str, lines: list[str], dialect: Dialect) -> None:
     """0,5 on every line is one column of decimals, or two of whole numbers."""
     if "," in lines[0] and not _COMMA_DECIMAL.fullmatch(lines[0]):
         return
-    matches = [_COMMA_DECIMAL.fullmatch(line) for line in lines[1:]]
+    matches = [_COMMA_DECIMAL.fullmatch(line) for line in lines[1:] if line.strip() not in MISSING]
     wholes = [int(match[1]) for match in matches if match]
     if len(wholes) == len(matches) and not (len(wholes) > 2 and set(np.diff(wholes)) == {1}):
         raise InputError(
@@ -124,7 +179,9 @@ def _refuse_lone_decimal_commas(origin: str, lines: list[str], dialect: Dialect)
         )
 
 
-def _split_quoted(origin: str, text: str, separator: str, line: int, whole: bool) -> Iterator[Row]:
+def _split_quoted(
+    origin: str, text: str, separator: str, line: int, dialect: Dialect, whole: bool
+) -> Iterator[Row]:
     """Split text in which quotes may hide separators and line breaks."""
     if '"' not in text or separator == SPACES or len(separator) > 1:
         for number, content in enumerate(text.removesuffix("\n").split("\n"), line):
@@ -141,7 +198,9 @@ def _split_quoted(origin: str, text: str, separator: str, line: int, whole: bool
             yield Row(number, [cell.strip() for cell in cells] or [""])
             number = line + reader.line_num
     except csv.Error as error:
-        raise InputError(f'{origin}, line {number}: a quote (") is never closed.') from error
+        raise InputError(
+            f'{origin}, line {number}: a quote (") is never closed.{dialect.preamble_hint}'
+        ) from error
 
 
 def _split_line(line: str, separator: str) -> list[str]:
@@ -159,12 +218,13 @@ class _Body:
         self.separator = separator
         self.dialect = dialect
         self.empty_lines = empty_lines
-        self.spelling = Spelling(unquote, dialect.decimal, bool(dialect.decimal), separator == ";")
+        self.spelling = Spelling(
+            unquote, dialect.decimal, bool(dialect.decimal), separator == ";", has_header=True
+        )
 
     def blocks(self, path: Path, start: int) -> Generator[Block, None, None]:
-        with open_text(path, self.dialect.encoding) as handle:
-            for _ in range(start - 1):
-                handle.readline()
+        with open_text(path, self.dialect.encoding, self.dialect.flag("encoding")) as handle:
+            skip_lines(handle, start - 1)
             for text, lines, numbers in chunks(handle, start, quoted=True):
                 cells, widths, numbers = self._split(text, lines, numbers)
                 cells, numbers = self._keep_rows(cells, widths, numbers)
@@ -175,7 +235,7 @@ class _Body:
         if '"' not in text:
             return *split_cells(lines, self.separator, " " in text or "\t" in text), numbers
         origin = self.heading.origin
-        rows = list(_split_quoted(origin, text, self.separator, int(numbers[0]), whole=True))
+        rows = list(_split_quoted(origin, text, self.separator, int(numbers[0]), self.dialect, whole=True))
         return *join_cells([row.cells for row in rows]), np.array([row.line for row in rows])
 
     def _keep_rows(self, cells: pa.Array, widths: Integers, lines: Integers) -> tuple[pa.Array, Integers]:
@@ -197,5 +257,5 @@ class _Body:
         return InputError(
             f"{self.heading.where(line)} has {found:,} values where the table has {self.width:,} "
             "columns. Correct or remove the line, or name the right separator with "
-            f"{self.dialect.flag('separator')}."
+            f"{self.dialect.flag('separator')}.{self.dialect.preamble_hint}"
         )

@@ -21,6 +21,21 @@ class Dialect:
     # Feature files and label files have their own options: `--header` and `--label-header`.
     flag_prefix: str = "--"
 
+    @property
+    def header_line(self) -> int | None:
+        return int(self.header) if self.header.isdecimal() else None
+
+    @property
+    def missing_flag(self) -> str:
+        return "--missing" if self.flag_prefix == "--label-" else "--feature-missing"
+
+    @property
+    def preamble_hint(self) -> str:
+        """End a message about a fault that notes above the header could cause."""
+        if self.header_line is not None:
+            return ""
+        return f" If the header is further down, give its line with {self.flag('header')} LINE."
+
     def flag(self, option: str) -> str:
         """Spell the option that a message should suggest for this file."""
         return self.flag_prefix + option

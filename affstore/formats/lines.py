@@ -20,26 +20,37 @@ SPACES = " "
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """Open with any line ending, and turn a wrong encoding into a message."""
+def open_text(path: Path, encoding: str, flag: str = "--encoding") -> Iterator[TextIO]:
+    """Open with any line ending, and turn a wrong encoding into a message that names `flag`."""
     try:
         with path.open(encoding=encoding) as handle:
             yield handle
     except UnicodeError as error:
-        raise not_text(str(path), encoding) from error
+        raise not_text(str(path), encoding, flag) from error
 
 
-def not_text(origin: str, encoding: str) -> InputError:
-    return InputError(
-        f"{origin} is not {encoding.removesuffix('-sig')} text, nor a MAT, .npy, Parquet or xlsx "
-        "file. If it is text, name its encoding, such as --encoding utf-16 or --encoding cp1252."
+def not_text(origin: str, encoding: str, flag: str = "--encoding") -> InputError:
+    name = encoding.removesuffix("-sig")
+    example = "utf-16" if name == "utf-8" else "utf-8"
+    message = (
+        f"{origin} is not {name} text, nor a MAT, HDF5, .npy, Parquet or xlsx file. "
+        f"If it is text, name its encoding, such as {flag} {example} or {flag} cp1252."
     )
+    if name != "utf-8" and flag == "--encoding":
+        message += f" If only the label files are {name}, give --label-encoding {name} instead."
+    return InputError(message)
+
+
+def skip_lines(handle: TextIO, count: int) -> None:
+    """Pass over lines, whatever they hold and however long they are."""
+    while count > 0 and (piece := handle.readline(MAX_LINE)):
+        count -= piece.endswith("\n")
 
 
 def read_line(handle: TextIO, number: int) -> str:
     line = handle.readline(MAX_LINE + 1)
     if "\0" in line:
-        raise not_text(handle.name, handle.encoding)
+        raise UnicodeError("text holds no null characters")
     if len(line) > MAX_LINE:
         raise _too_long(handle, number)
     return line
@@ -52,8 +63,7 @@ def _too_long(handle: TextIO, number: int) -> InputError:
     )
 
 
-def numbered_lines(handle: TextIO) -> Iterator[tuple[int, str]]:
-    number = 1
+def numbered_lines(handle: TextIO, number: int = 1) -> Iterator[tuple[int, str]]:
     while line := read_line(handle, number):
         yield number, line.rstrip("\n")
         number += 1

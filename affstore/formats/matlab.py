@@ -1,87 +1,65 @@
-"""MATLAB files: version 5 through SciPy, and version 7.3, which is HDF5, through h5py."""
+"""MATLAB files up to version 7, through SciPy. Version 7.3 is HDF5."""
 
+import warnings
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from affstore.errors import InputError
-from affstore.formats.arrays import Matrix, matrix_table
+from affstore.formats.arrays import Matrix, text_column
 from affstore.formats.dialect import Dialect
 from affstore.formats.table import Table
+from affstore.formats.variables import Variable, is_sideways, matlab_object, variable_table
 
-_NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
 
-
-def read_mat(path: Path, dialect: Dialect, hdf5: bool) -> Table:
+def read_mat(path: Path, dialect: Dialect) -> Table:
     try:
-        variables = dict(_hdf5_variables(path, dialect) if hdf5 else _v5_variables(path, dialect))
+        variables = dict(found for name, value in _load(path) for found in _walk(name, value, dialect))
     except Exception as error:  # a damaged file fails in many ways, with no common base class
         raise InputError(f"{path} is not a readable MAT file: {error}") from error
-    if not variables:
-        raise InputError(f"{path} holds no matrix of real numbers.")
-    chosen = dialect.variables or tuple(variables)
-    if (len(chosen) > 1 and not dialect.variables) or not set(chosen) <= set(variables):
-        found = ", ".join(
-            f"{name} ({' x '.join(map(str, matrix.shape))})" for name, matrix in variables.items()
-        )
-        raise InputError(f"{path} holds {found}. Choose with {dialect.flag('variable')} NAME.")
-    return matrix_table(str(path), {name: variables[name] for name in chosen})
+    return variable_table(str(path), variables, dialect)
 
 
-def _is_sideways(shape: tuple[int, ...], dialect: Dialect) -> bool:
-    """MATLAB has no plain vectors, so 1 x N is a series of N units, as N x 1 is."""
-    if len(shape) == 2 and 1 in shape:
-        return shape[0] == 1
-    return dialect.transpose
+def _load(path: Path) -> list[tuple[str, Any]]:
+    from scipy.io.matlab import MatReadWarning, loadmat, varmats_from_mat
 
-
-def _v5_variables(path: Path, dialect: Dialect) -> Iterator[tuple[str, Matrix]]:
-    from scipy.io import loadmat
-
-    def walk(name: str, value: Any) -> Iterator[tuple[str, Matrix]]:
-        if not isinstance(value, np.ndarray):
-            return
-        if value.dtype.names and value.size == 1:
-            for field in value.dtype.names:
-                yield from walk(f"{name}.{field}", value.flat[0][field])
-        elif value.dtype.kind in "biuf" and value.size:
-            array = value.T if _is_sideways(value.shape, dialect) else value
-            yield name, Matrix(array.shape, array.__getitem__)
-
-    with path.open("rb") as handle:
+    with path.open("rb") as handle, warnings.catch_warnings(action="ignore", category=MatReadWarning):
         contents = loadmat(handle)
-    for name, value in contents.items():
-        if not name.startswith("__"):
-            yield from walk(name, value)
+        # SciPy calls every object "None", and keeps only the last. Each holds its own name.
+        if "None" in contents:
+            del contents["None"]
+            for name, part in varmats_from_mat(handle):
+                if name == "None":
+                    value = loadmat(part)[name]
+                    contents[_opaque_field(value, "s0") or name] = value
+    return [(name, value) for name, value in contents.items() if not name.startswith("__")]
 
 
-def _hdf5_variables(path: Path, dialect: Dialect) -> list[tuple[str, Matrix]]:
-    import h5py
-
-    found = []
-
-    def visit(key: str, node: Any) -> None:
-        if key.startswith("#") or not isinstance(node, h5py.Dataset) or node.dtype.kind not in "biuf":
-            return
-        kind = np.bytes_(node.attrs.get("MATLAB_class", b"double")).decode()
-        if kind.startswith(_NUMERIC_CLASSES) and not node.attrs.get("MATLAB_empty"):
-            # HDF5 holds MATLAB's axes in reverse.
-            sideways = _is_sideways(node.shape[::-1], dialect)
-            shape = node.shape if sideways else node.shape[::-1]
-            matrix = Matrix(shape, partial(_hdf5_rows, path, key, sideways))
-            found.append((key.replace("/", "."), matrix))
-
-    with h5py.File(path, "r") as file:
-        file.visititems(visit)
-    return found
+def _opaque_field(value: Any, field: str) -> str:
+    return bytes(value.flat[0][field]).decode("latin-1") if field in (value.dtype.names or ()) else ""
 
 
-def _hdf5_rows(path: Path, key: str, sideways: bool, rows: slice) -> NDArray[Any]:
-    import h5py
+def _walk(name: str, value: Any, dialect: Dialect) -> Iterator[tuple[str, Variable]]:
+    if not isinstance(value, np.ndarray) or not value.size:
+        return
+    # SciPy gives objects and function handles as subclasses, which look like structs.
+    if type(value) is not np.ndarray:
+        yield name, matlab_object(_opaque_field(value, "s2") or "object")
+    elif value.dtype.names and value.size > 1:
+        yield name, matlab_object("struct array")
+    elif value.dtype.names:
+        for field in value.dtype.names:
+            yield from _walk(f"{name}.{field}", value.flat[0][field], dialect)
+    elif value.dtype.kind in "biuf":
+        array = value.T if is_sideways(value.shape, dialect) else value
+        yield name, Matrix(array.shape, array.__getitem__)
+    elif value.dtype.kind == "U" and value.size > 1:
+        yield name, text_column(value.size, value.tolist)
+    elif value.dtype.kind == "O" and value.size in value.shape and all(map(_is_string, value.flat)):
+        yield name, text_column(value.size, lambda: ["".join(cell.flat) for cell in value.flat])
 
-    with h5py.File(path, "r") as file:
-        return np.asarray(file[key][rows] if sideways else file[key][..., rows].T)
+
+def _is_string(cell: Any) -> bool:
+    return isinstance(cell, np.ndarray) and (not cell.size or (cell.dtype.kind == "U" and cell.size == 1))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affstore.errors import InputError
+from affstore.formats.dialect import Dialect
 from affstore.formats.tools import Tool
 
 Floats = NDArray[np.float64]
@@ -45,6 +46,7 @@ class Heading:
     # Where the file states them: rows a second, and the Unix time in seconds of time 0.
     rate: float | None = None
     start_time: float | None = None
+    dialect: Dialect = field(default_factory=Dialect)
 
     def __post_init__(self) -> None:
         check_width(self.origin, len(self.names))
@@ -53,8 +55,14 @@ class Heading:
         if repeated:
             raise InputError(
                 f"{self.origin} has more than one column named {repeated[0]!r}. "
-                "Give each column its own name, or read by position with --header ignore."
+                f"Give each column its own name, or read by position with {self.dialect.flag('header')} "
+                f"ignore.{self.dialect.preamble_hint}"
             )
+
+    @property
+    def markers(self) -> frozenset[str]:
+        """The text that means missing here, by the user's word or the tool's."""
+        return frozenset((*self.dialect.missing, *(self.tool.markers if self.tool else ())))
 
     def where(self, line: int) -> str:
         return f"{self.origin}, {self.row_word} {line}"

@@ -15,8 +15,8 @@ from affstore.formats.table import Block, Heading, Table
 _TIMES = re.compile(r"(\d+)\s+(\d+)(\s+\S.*)?")
 
 
-def is_transcript(path: Path, encoding: str) -> bool:
-    with open_text(path, encoding) as handle:
+def is_transcript(path: Path, encoding: str, flag: str = "--encoding") -> bool:
+    with open_text(path, encoding, flag) as handle:
         first = next((line.strip() for _, line in numbered_lines(handle) if line.strip()), "")
     return first.startswith("--") or _TIMES.fullmatch(first) is not None
 
@@ -29,7 +29,7 @@ def read_transcript(path: Path, dialect: Dialect) -> Table:
 def _blocks(path: Path, dialect: Dialect, heading: Heading) -> Generator[Block, None, None]:
     rows = []
     in_turns = False
-    with open_text(path, dialect.encoding) as handle:
+    with open_text(path, dialect.encoding, dialect.flag("encoding")) as handle:
         for number, line in numbered_lines(handle):
             line = line.strip()
             in_turns |= line.startswith("-")

@@ -1,4 +1,7 @@
+import io
+
 import numpy as np
+import openpyxl
 import pytest
 
 from affstore.formats.dialect import Dialect
@@ -10,6 +13,8 @@ class Contents:
 
     def __init__(self, source, **dialect):
         table = open_table(source, Dialect(**dialect))
+        self.heading = table.heading
+        self.tool = table.heading.tool and table.heading.tool.name
         self.names, self.named, self.blocks = table.heading.names, table.heading.named, list(table.blocks)
 
     def numbers(self, columns=None):
@@ -35,3 +40,19 @@ def parse(tmp_path_factory):
         return Contents(path, **dialect)
 
     return write_and_read
+
+
+@pytest.fixture(scope="session")
+def sheet():
+    """Make a workbook of these rows, with these ranges merged."""
+
+    def write(rows, *merged):
+        book, buffer = openpyxl.Workbook(), io.BytesIO()
+        for row in rows:
+            book.active.append(row)
+        for cells in merged:
+            book.active.merge_cells(cells)
+        book.save(buffer)
+        return buffer.getvalue()
+
+    return write

@@ -66,3 +66,19 @@ def test_an_omitted_nominal_is_its_first_level(parse):
 def test_a_bad_file_is_refused_at_its_line(parse, text, message):
     with pytest.raises(InputError, match=message):
         parse(text).numbers([1, 2])
+
+
+def test_declared_classes_keep_their_order_and_bind_only_a_column_that_is_read(parse):
+    text = (
+        "@relation r\n@attribute x real\n@attribute y {low, 'so so', high}\n@attribute dummy {0,1}\n"
+        "@attribute emotion unknown\n@data\n1,high,0,a\n2,?,7,b\n3,'so so',0,c\n"
+    )
+    table = parse(text)
+    assert table.heading.classes == {1: ["low", "so so", "high"], 2: ["0", "1"]}
+    assert table.text(1) == ["high", None, "so so"]
+    assert table.blocks[0].are_numeric([0, 1, 2]) == [True, False, True]
+    assert_array_equal(table.numbers([0])[:, 0], [1, 2, 3])
+    for read in (lambda: table.text(2), lambda: table.numbers([0, 2])):
+        with pytest.raises(InputError, match=r"table.dat, line 8: '7' in column 'dummy'.*declares: 0, 1"):
+            read()
+    assert_array_equal(parse(text, missing=("7",)).numbers([2])[:, 0], [0, np.nan, 0])

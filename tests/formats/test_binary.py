@@ -1,4 +1,5 @@
 import io
+import struct
 
 import h5py
 import numpy as np
@@ -10,7 +11,7 @@ import scipy.io
 from numpy.testing import assert_array_equal
 
 from affstore import InputError
-from affstore.formats import table
+from affstore.formats import table, xlsx
 
 MATRIX = np.random.default_rng(0).normal(size=(7, 3))
 
@@ -137,3 +138,132 @@ def test_only_a_named_pandas_index_is_a_column(read):
 def test_a_damaged_or_unsuitable_file_is_refused(parse, content, message):
     with pytest.raises(InputError, match=message):
         parse(content)
+
+
+def hdf5(fill, matlab=False):
+    def save(buffer):
+        with h5py.File(buffer, "w", userblock_size=512 * matlab) as file:
+            fill(file)
+
+    return b"MATLAB 7.3".ljust(124) + b"\0\2IM" + saved(save)[128:] if matlab else saved(save)
+
+
+def put(file, name, data, kind):
+    dataset = file.create_dataset(name, data=data)
+    dataset.attrs["MATLAB_class"] = np.bytes_(kind)
+    return dataset
+
+
+def struct73(**fields):
+    def fill(file):
+        for name, value in fields.items():
+            if value.dtype != object:
+                put(file, f"data/{name}", value[None], "double")
+                continue
+            codes = (np.uint16([list(text.encode())]).T for text in value)
+            cells = [put(file, f"#refs#/{n}", text, "char").ref for n, text in enumerate(codes)]
+            put(file, f"data/{name}", np.array([cells], h5py.ref_dtype), "cell")
+
+    return hdf5(fill, matlab=True)
+
+
+@pytest.mark.parametrize("write", [lambda **fields: mat5(data=fields), struct73], ids=["5", "7.3"])
+def test_a_struct_of_columns_is_a_table(parse, write):
+    columns = dict(
+        zip(["frame", "confidence", "success", "AU01_r"], np.arange(12.0).reshape(4, 3), strict=True)
+    )
+    for variables in ((), ("data",), tuple(f"data.{name}" for name in columns)):
+        found = parse(write(**columns), variables=variables)
+        assert (sorted(found.names), found.tool) == (sorted(columns), "OpenFace")
+        assert_array_equal(found.numbers().T, [columns[name] for name in found.names])
+    found = parse(write(a=np.arange(3.0), mood=np.array(["glad", "sad", "glad"], object)))
+    assert (found.names, found.text(1)) == (["a", "mood"], ["glad", "sad", "glad"])
+    assert_array_equal(found.numbers([0])[:, 0], [0, 1, 2])
+    with pytest.raises(InputError, match=r"data.a \(3 x 1\), data.rate \(1 x 1\).*--variable"):
+        parse(write(a=np.arange(3.0), rate=np.ones(1)))
+
+
+# All that an object's variable holds: where to find it in a part of the file that only MATLAB reads.
+HANDLE = np.uint32([0xDD000000, 2, 1, 1, 1, 1])
+
+
+def objects5(**kinds):
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    def opaque(name, kind):
+        names = b"".join(element(1, text.encode()) for text in (name, "MCOS", kind))
+        return element(14, element(6, struct.pack("<II", 17, 0)) + names + mat5(h=HANDLE[:, None])[128:])
+
+    return mat5(x=MATRIX) + b"".join(opaque(name, kind) for name, kind in kinds.items())
+
+
+def objects73(**kinds):
+    def fill(file):
+        put(file, "x", MATRIX.T, "double")
+        for name, kind in kinds.items():
+            put(file, name, HANDLE[None], kind).attrs["MATLAB_object_decode"] = 3
+
+    return hdf5(fill, matlab=True)
+
+
+@pytest.mark.parametrize("write", [objects5, objects73])
+def test_a_matlab_object_is_never_read_as_numbers(parse, write):
+    content = write(T="table", s="string")
+    with pytest.raises(InputError, match=r"T \(MATLAB table\).*--variable"):
+        parse(content)
+    for name, kind in (("T", "table"), ("s", "string")):
+        with pytest.raises(InputError, match=f"{name} is a MATLAB {kind}.*writetable.*'ToScalar'"):
+            parse(content, variables=(name,))
+    assert_array_equal(parse(content, variables=("x",)).numbers(), MATRIX)
+    assert_array_equal(parse(write(when="datetime")).numbers(), MATRIX)
+
+
+def test_an_object_among_a_structs_fields_is_not_left_out_in_silence(parse):
+    def fill(file):
+        put(file, "data/x", MATRIX.T, "double")
+        put(file, "data/mood", HANDLE[None], "categorical")
+
+    with pytest.raises(InputError, match=r"data.mood is a MATLAB categorical.*data.x with --variable"):
+        parse(hdf5(fill, matlab=True))
+
+
+def test_plain_hdf5_keeps_its_axes(parse, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_CELLS", 6)
+    for data in (MATRIX, MATRIX[:1], MATRIX[:, 0]):
+        content = hdf5(lambda file, data=data: file.create_dataset("group/x", data=data))
+        assert_array_equal(parse(content).numbers(), data.reshape(len(data), -1))
+        assert_array_equal(parse(content, transpose=True).numbers(), data.T.reshape(len(data.T), -1))
+
+
+def test_a_compound_dataset_is_named_by_its_fields(parse):
+    records = np.array([(0.5, (1, 2), b"a"), (1.5, (3, 4), b"b")], [("t", "f8"), ("p", "i4", 2), ("y", "S1")])
+    found = parse(hdf5(lambda file: file.create_dataset("rows", data=records)))
+    assert (found.names, found.text(3)) == (["t", "p_1", "p_2", "y"], ["a", "b"])
+    assert_array_equal(found.numbers([0, 1, 2]), [[0.5, 1, 2], [1.5, 3, 4]])
+
+
+def test_a_pandas_store_is_refused(parse):
+    def fill(file):
+        file["df/block0_values"] = MATRIX
+        file["df"].attrs["pandas_type"] = np.bytes_("frame")
+
+    with pytest.raises(InputError, match=r"df is a pandas object.*read_hdf"):
+        parse(hdf5(fill))
+
+
+def test_a_merged_cell_holds_for_its_whole_range(parse, sheet, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_CELLS", 6)
+    monkeypatch.setattr(xlsx, "_CHUNK", 7)
+    rows = [
+        ["Pilot"],
+        ["mood", "a", "b"],
+        ["glad", 1, 2],
+        [None, 3],
+        [None, 4, 5],
+        [None, 6, 7],
+        ["sad", 8, 9],
+    ]
+    found = parse(sheet(rows, "A1:C1", "A3:A5", "B4:C4", "A7:A8"))
+    assert (found.names, found.text(0)) == (["mood", "a", "b"], ["glad"] * 3 + [None, "sad", "sad"])
+    assert_array_equal(found.numbers([1, 2]), [[1, 2], [3, 3], [4, 5], [6, 7], [8, 9], [np.nan] * 2])
