@@ -196,7 +196,7 @@ class Store:
         **reading: Any,
     ) -> pl.DataFrame:
         """Predict raw files, read with the options of `ingest`, or a stored `dataset`."""
-        from affstore.experiments import prediction
+        from affstore.experiments import prediction, rates
         from affstore.experiments.selection import select
 
         if (path is None) == (dataset is None):
@@ -206,14 +206,17 @@ class Store:
                 "--split and --where go with --dataset, and the options for reading files with a path."
             )
         loaded = self.model(model) if isinstance(model, str) else model
+        loaded = rates.with_steps(loaded, self._warehouse)
         if dataset is None:
             rows = prediction.predict_files(loaded, path, reading)
         else:
             with self._warehouse.snapshot(dataset) as snapshot:
-                rows = prediction.predict_stored(loaded, select(snapshot, where, several(split)))
+                selection = select(snapshot, where, several(split))
+                rates.check_rate(loaded, selection)
+                rows = prediction.predict_stored(loaded, selection)
         if avec:
             prediction.write_label_files(rows, loaded.dimension, Path(avec))
-        return prediction.segments(rows) if segments else rows
+        return prediction.segments(rows) if segments else rows.drop(prediction.SEGMENT_COLUMNS)
 
     def score(
         self,

@@ -16,7 +16,7 @@ CREATE VIEW label_rows AS
 FROM stored_labels;
 
 -- A row for each unit and dimension. `previous_level` is set only where the unit ends a pair:
--- it and the unit before it are both labelled, with no gap in the frame numbers between them.
+-- it and the unit before it are both labelled, with no gap between them.
 CREATE VIEW labels AS
 SELECT dataset, sequence, subject, split, dimension, unit, frame, time, value, value_text, level, previous_level
 FROM label_rows JOIN sequences USING (dataset, sequence);

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, OptionError, listing
+from affstore.experiments.rates import check_rate, with_steps
 from affstore.experiments.recording import Call, Result
 from affstore.experiments.scoring import Scored, report_featureless
 from affstore.experiments.selection import Selection, match_sets, select
@@ -28,7 +29,7 @@ from affstore.warehouse.merging import commit_sequences
 from affstore.warehouse.staging import NewSequence, Staged, stage
 
 log = logging.getLogger("affstore")
-_GAP_STEPS = 10  # usual steps without a unit
+SEGMENT_COLUMNS = ("follows", "end")  # of predictions; only `segments` needs them
 
 
 def predict_files(model: Model, source: Any, reading: Mapping[str, Any]) -> pl.DataFrame:
@@ -52,26 +53,27 @@ def predict_files(model: Model, source: Any, reading: Mapping[str, Any]) -> pl.D
 
 def predict_stored(model: Model, selection: Selection) -> pl.DataFrame:
     columns = pl.DataFrame(model.columns(_predict(model, selection)))
-    return selection.units.select("sequence", "unit", "time").hstack(columns)
+    ends = np.concatenate([timeline.ends() for timeline in selection.timelines])
+    return (
+        selection.units.select("sequence", "unit", "time")
+        .hstack(columns)
+        .with_columns(follows=pl.Series(selection.unbroken()), end=pl.Series(ends, nan_to_null=True))
+    )
 
 
 def segments(predictions: pl.DataFrame) -> pl.DataFrame:
     """Stretches of one predicted level. Each ends where the next starts, or a usual step before a gap."""
-    time = pl.col("time")
-    step = time.diff().median().over("sequence")
-    after_gap = (time.diff().over("sequence") > _GAP_STEPS * step).fill_null(False)
-    ends = pl.when(~after_gap.shift(-1)).then(time.shift(-1).over("sequence")).fill_null(time + step)
-    segment = pl.struct("sequence", "predicted", after_gap.cum_sum().alias("gaps")).rle_id()
+    segment = pl.struct("predicted", (~pl.col("follows")).cum_sum()).rle_id()
     own = pl.coalesce(
         pl.when(pl.col("predicted") == level).then(f"p_{level}")
         for level in predictions["predicted"].unique()
     )
     return (
-        predictions.with_columns(end=ends, probability=own, segment=segment)
+        predictions.with_columns(probability=own, segment=segment)
         .group_by("segment", maintain_order=True)
         .agg(
             pl.col("sequence", "predicted", "name").first(),
-            start=time.first(),
+            start=pl.col("time").first(),
             end=pl.col("end").last(),
             start_unit=pl.col("unit").first(),
             length=pl.len().cast(pl.Int64),
@@ -102,7 +104,7 @@ def score(
     splits: Sequence[str],
     where: str | None,
 ) -> pl.DataFrame:
-    dimension = dimension or model.dimension
+    dimension, model = dimension or model.dimension, with_steps(model, call.warehouse)
     with call.warehouse.snapshot(dataset) as snapshot:
         check_levels(model, snapshot.dataset, dimension)
         selection, tags = select(snapshot, where, splits), {"model_run": run_id}
@@ -150,6 +152,7 @@ def score_selection(model: Model, selection: Selection, dimension: str) -> Score
             f"Dataset {selection.dataset.name!r} has no {dimension!r} labels, apart from test sequences "
             "and those the model was fitted on. --split names such sequences."
         )
+    check_rate(model, selection)
     names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
     scored = Scored(selection, dimension, truth, names)
     scored.add(
@@ -178,15 +181,14 @@ def _predict(model: Model, selection: Selection) -> Prediction:
     if model.fitted.own_scale == "subject":
         unknown = " Each sequence with no subject counts as one." if None in selection.subjects else ""
         log.info("This model scales each subject by their own features, over the sequences given.%s", unknown)
-    prediction = predict_all(
-        model.fitted, Units(list(readers), selection.lengths, numbered(selection.subjects))
-    )
+    units = Units(list(readers), selection.lengths, numbered(selection.subjects), selection.unbroken())
+    prediction = predict_all(model.fitted, units)
     report_featureless(prediction.featureless, len(prediction.levels))
     return prediction
 
 
 def check_levels(model: Model, dataset: Dataset, dimension: str) -> None:
-    own, rule = LevelRule(**model.about["levels"]), dataset.rule(dimension)
+    own, rule = LevelRule.from_dict(model.about["levels"]), dataset.rule(dimension)
     if rule.resolved == own.resolved or (rule.classes and rule.classes == own.classes[: len(rule.classes)]):
         return
     if rule.cuts and (rule.rule, len(rule.cuts)) == (own.rule, len(own.cuts)):

@@ -9,6 +9,7 @@ from affstore.errors import InputError, listing
 from affstore.experiments import training
 from affstore.experiments.options import TrainOptions
 from affstore.experiments.prediction import check_levels, fitted_on, score_selection
+from affstore.experiments.rates import with_steps
 from affstore.experiments.recording import Call
 from affstore.experiments.selection import select
 from affstore.tracking import saved_models
@@ -45,7 +46,9 @@ def _judge(call: Call, options: TrainOptions, run_id: str) -> tuple[bool, str]:
     if not split:
         return False, "without --holdout SPLIT there is nothing to compare the two models on."
     trusted = [f"{type(one).__module__}.{type(one).__name__}" for one in options.classifier]
-    new, old = (saved_models.load(tracker, one, trusted) for one in (run_id, champion))
+    new, old = (
+        with_steps(saved_models.load(tracker, one, trusted), call.warehouse) for one in (run_id, champion)
+    )
     if (new.dimension, new.about["delay"]) != (old.dimension, old.about["delay"]):
         return False, f"the {CHAMPION} is for another dimension or delay, so their scores cannot be compared."
     with call.warehouse.snapshot(options.dataset) as snapshot:

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, NotFoundError, OptionError, listing, unknown
-from affstore.warehouse.files import Timeline
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.snapshots import Snapshot
+from affstore.warehouse.timeline import Timeline, step_range, usual_step
 
 log = logging.getLogger("affstore")
 Columns = dict[str, list[str]]  # by feature set
@@ -61,6 +61,14 @@ class Selection:
         """`sequence, unit, frame, time`."""
         return self.snapshot.units(self.names)
 
+    @cached_property
+    def timelines(self) -> list[Timeline]:
+        return self.snapshot.timelines(self.names, self.units)
+
+    @property
+    def steps(self) -> tuple[float, float] | None:
+        return step_range(self.dataset.sequences[name].step for name in self.names)
+
     def part(self, mask: np.ndarray) -> "Selection":
         return Selection(self.snapshot, [name for name, kept in zip(self.names, mask, strict=True) if kept])
 
@@ -74,15 +82,11 @@ class Selection:
         return np.array([dimension in self.dataset.sequences[name].values for name in self.names])
 
     def recordings(self, sets: Collection[str]) -> list[str]:
-        """Each sequence's hashes for those feature sets, by which one recording is known under any name."""
-        hashes = (self.dataset.sequences[name].features for name in self.names)
-        return ["".join(sorted(own[key] for key in sets if key in own)) for own in hashes]
+        return [self.dataset.sequences[name].recording(sets) for name in self.names]
 
     def unbroken(self) -> np.ndarray:
-        frames = self._per_sequence(self.units["frame"].to_numpy())
-        return np.concatenate(
-            [Timeline(len(one), None if np.isnan(one[0]) else one).follows() for one in frames]
-        )
+        """Whether each unit comes straight after the one before it in its sequence."""
+        return np.concatenate([timeline.follows() for timeline in self.timelines])
 
     def truths(self, dimensions: Sequence[str], delay: float = 0) -> dict[str, Truth]:
         table = self.snapshot.labels(self.names, ["dimension", "level", "value"])
@@ -99,25 +103,27 @@ class Selection:
     def _delayed_rows(self, delay: float) -> np.ndarray:
         """For each unit, the row that was rated `delay` seconds later in the same sequence, or -1."""
         rows, start = [], 0
-        for name, time in zip(self.names, self._per_sequence(self.units["time"].to_numpy()), strict=True):
-            if np.isnan(time).any() or (np.diff(time) <= 0).any():
+        for name, timeline in zip(self.names, self.timelines, strict=True):
+            time = timeline.time
+            if time is None or np.isnan(time).any() or (np.diff(time) < 0).any():
                 raise InputError(
                     f"--delay needs times that rise, and sequence {name!r} has none. "
                     "Ingest it with a time column or a rate."
                 )
-            step, target = np.median(np.diff(time)) if len(time) > 1 else 0, time + delay
-            nearest = np.searchsorted((time[1:] + time[:-1]) / 2, target)
+            step, target = usual_step(time), time + delay
+            moments, first, counts = np.unique(time, return_index=True, return_counts=True)
+            nearest = np.searchsorted((moments[1:] + moments[:-1]) / 2, target)
+            # Units that share a time are paired in order with those that share the later one.
+            rank = np.arange(len(time)) - np.repeat(first, counts)
+            row = start + first[nearest] + np.minimum(rank, counts[nearest] - 1)
             inside = (time[0] - step / 2 <= target) & (target <= time[-1] + step / 2)
-            rows.append(np.where(inside & (abs(time[nearest] - target) <= step), start + nearest, -1))
+            rows.append(np.where(inside & (abs(moments[nearest] - target) <= step), row, -1))
             start += len(time)
         source = np.concatenate(rows)
         if (source < 0).all():
             raise OptionError(f"--delay is in seconds, and {delay:g} is longer than every sequence.")
         log.info("A delay of %g s leaves %s units without a rating.", delay, f"{(source < 0).sum():,}")
         return source
-
-    def _per_sequence(self, column: np.ndarray) -> list[np.ndarray]:
-        return np.split(column, np.cumsum(self.lengths)[:-1])
 
 
 def select(snapshot: Snapshot, where: str | None = None, splits: Sequence[str] = ()) -> Selection:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 
 import polars as pl
@@ -151,7 +152,7 @@ def _explain_auto(run: NewRun, result: Result, final: Fitted) -> None:
 def _model(setup: Experiment, fitted: Fitted) -> Model:
     dimension, final = fitted.dimension, setup.plan.selection.part(setup.plan.final)
     about = {
-        "levels": vars(final.dataset.rule(dimension)),
+        "levels": final.dataset.rule(dimension).to_dict(),
         "delay": setup.options.delay,
         "dataset": final.dataset.name,
         "sequences": final.names,
@@ -165,4 +166,6 @@ def _model(setup: Experiment, fitted: Fitted) -> Model:
         setup.level_names(dimension),
         setup.level_values(dimension, setup.plan.final),
         about,
+        spec=deepcopy(final.dataset.spec),
+        steps=final.steps,
     )

@@ -97,7 +97,7 @@ def _validate(
     channel_sets = [_CLASSIFIERS, _CLASSIFIERS[:2], *zip(_CLASSIFIERS, strict=True)]
     for scale, fold in product(scales, range(_INNER_FOLDS)):
         train, held_out = rated & (folds != fold), rated & (folds == fold)
-        wanted, bounds = units.per_unit(held_out), bounds_of(units.lengths[held_out])
+        wanted, bounds = units.per_unit(held_out), units.stretches(held_out)
         share = _INNER_UNITS / (units.per_unit(train) & (target.levels >= 0)).sum()
         recipe = replace(_recipe(given, _FIXED._replace(scale=scale)), sample=min(given.sample, share))
         stages = zip(

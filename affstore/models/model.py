@@ -23,6 +23,9 @@ class Model:
     level_names: list[str]
     level_values: np.ndarray | None  # each level's mean training value, where the ratings are numbers
     about: dict[str, Any]  # the level rule, the delay, what it was fitted on
+    spec: dict[str, Any] | None = None  # how its dataset's files were read; only ingest looks inside
+    steps: tuple[float, float] | None = None  # the lowest and highest seconds a unit that it was fitted on
+    steps_recorded: bool = True  # False from format 1, where `steps` is None even if the clock was regular
 
     @property
     def dimension(self) -> str:

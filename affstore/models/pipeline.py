@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from affstore.models.first_stage import FirstStage, Outputs
-from affstore.models.hmm import Chain, bounds_of
+from affstore.models.hmm import Chain
 from affstore.models.recipe import Recipe, Trial
 from affstore.models.systems import LaterStages, Prediction
 from affstore.models.training_side import training_sides
@@ -48,7 +48,7 @@ def fit(
     fitted = []
     for name, target in targets.items():
         later = LaterStages(count_chain(units, wanted, target, recipe), list(trials), recipe.k_max)
-        later.fit(outputs.pop(name), target.levels[wanted], bounds_of(units.lengths[train]), recipe.seed)
+        later.fit(outputs.pop(name), target.levels[wanted], units.stretches(train), recipe.seed)
         fitted.append(Fitted(name, recipe.own_scale, stages[name], later))
     return fitted
 
@@ -68,7 +68,7 @@ def predict(
     fitted: Iterable[Fitted], units: Units, sequences: np.ndarray, *, probabilities: bool = True
 ) -> dict[tuple[str, Trial], Prediction]:
     """Predict every unit of the sequences in the mask, for each dimension and trial."""
-    wanted, bounds = units.per_unit(sequences), bounds_of(units.lengths[sequences])
+    wanted, bounds = units.per_unit(sequences), units.stretches(sequences)
     classified: dict[int, Outputs] = {}
     predictions: dict[tuple[str, Trial], Prediction] = {}
     for one in fitted:

@@ -1,4 +1,4 @@
-"""The HMM's inner loops. `bounds` holds each sequence's first row, then the total."""
+"""The HMM's inner loops. `bounds` holds the first row of each stretch without gaps, then the total."""
 
 import numpy as np
 from numba import njit

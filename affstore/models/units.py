@@ -25,7 +25,7 @@ class Units:
     views: list[Reader]  # one for each first stage: all features, or under late fusion one set each
     lengths: np.ndarray
     subjects: np.ndarray  # a number for each sequence
-    unbroken: np.ndarray | None = None  # per unit: False after a gap in the frame numbers
+    unbroken: np.ndarray | None = None  # per unit: False after a gap
     scheduler: str | None = None  # a Dask cluster that can open the readers
     shortlists: dict[tuple[str | None, int], Shortlists] = field(
         default_factory=dict
@@ -39,6 +39,11 @@ class Units:
         follows = np.ones(self.lengths.sum(), bool) if self.unbroken is None else self.unbroken.copy()
         follows[bounds_of(self.lengths)[:-1]] = False
         return follows
+
+    def stretches(self, sequences: np.ndarray) -> np.ndarray:
+        """Bounds for decoding the masked sequences, which restarts at each one and after each gap."""
+        follows = self.follows()[self.per_unit(sequences)]
+        return np.append(np.flatnonzero(~follows), len(follows))
 
     def readers(self, own_scale: str | None) -> list[Reader]:
         if own_scale is None:

@@ -17,41 +17,10 @@ import polars as pl
 
 from affstore.errors import InputError, StoreError
 from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.timeline import Timeline
 
 _ROW_GROUP_CELLS = 2_000_000
 _LONGEST_NAME = 200  # bytes once escaped; file systems allow 255
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """A sequence's units, with their frame numbers and seconds where the source has them."""
-
-    units: int
-    frame: np.ndarray | None = None
-    time: np.ndarray | None = None
-
-    def columns(self, times: int = 1) -> list[pl.Series]:
-        """`unit, frame, time`, that many times over."""
-        clocks = [
-            ("unit", np.arange(self.units), pl.Int64),
-            ("frame", self.frame, pl.Int64),
-            ("time", self.time, pl.Float64),
-        ]
-        return [
-            _nulls(name, self.units * times, dtype)
-            if clock is None
-            else pl.Series(name, np.tile(clock, times), dtype, nan_to_null=True)
-            for name, clock, dtype in clocks
-        ]
-
-    def follows(self) -> np.ndarray:
-        """Whether each unit comes straight after the one before, with no gap in the frame numbers."""
-        follows = np.arange(self.units) > 0
-        if self.frame is not None:
-            steps = np.diff(self.frame)
-            # An extractor that keeps every nth frame leaves no gaps, only a longer step.
-            follows[1:] = steps <= (steps[steps > 0].min() if (steps > 0).any() else 0)
-        return follows
 
 
 @dataclass(frozen=True)
@@ -93,7 +62,7 @@ def draft_table(scratch: Path, table: pl.DataFrame, **options: Any) -> Draft:
 
 def draft_features(scratch: Path, name: str, timeline: Timeline, batches: Iterable[np.ndarray]) -> Draft:
     """Write float32 batches that together cover the timeline. NaN becomes NULL."""
-    units, start = pl.DataFrame(timeline.columns()), 0
+    units, start = pl.DataFrame(_unit_columns(timeline)), 0
 
     def as_table(batch: np.ndarray) -> pl.DataFrame:
         nonlocal start
@@ -138,7 +107,7 @@ def draft_labels(
             texts.append(_nulls("", units, pl.String))
     previous = np.where(follows & (levels >= 0), np.roll(levels, 1, axis=1), -1)
     columns = [
-        *timeline.columns(len(names)),
+        *_unit_columns(timeline, len(names)),
         dimensions,
         pl.Series("value", numbers.ravel(), nan_to_null=True),
         texts,
@@ -178,6 +147,21 @@ def _seal(path: Path) -> Draft:
     with path.open("rb+") as handle:
         os.fsync(handle.fileno())
     return Draft(path, file_hash(path))
+
+
+def _unit_columns(timeline: Timeline, times: int = 1) -> list[pl.Series]:
+    """`unit, frame, time`, that many times over."""
+    clocks = [
+        ("unit", np.arange(timeline.units), pl.Int64),
+        ("frame", timeline.frame, pl.Int64),
+        ("time", timeline.time, pl.Float64),
+    ]
+    return [
+        _nulls(name, timeline.units * times, dtype)
+        if clock is None
+        else pl.Series(name, np.tile(clock, times), dtype, nan_to_null=True)
+        for name, clock, dtype in clocks
+    ]
 
 
 def _nulls(name: str, count: int, dtype: Any) -> pl.Series:

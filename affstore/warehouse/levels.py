@@ -4,7 +4,8 @@ Values are float64 or text, with NaN or "" where unlabelled. Levels are int8, wi
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +28,25 @@ class LevelRule:
     rule: str
     cuts: list[float] = field(default_factory=list)
     classes: list[Any] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As manifests and models store it."""
+        return {"rule": self.rule, "cuts": self.cuts, "classes": self.classes}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "LevelRule":
+        return cls(stored["rule"], stored["cuts"], stored["classes"])
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the cut points came from the data."""
+        return self.rule.partition(":")[0] in ("mean", "quantiles")
+
+    def relabels(self, old: "LevelRule") -> bool:
+        """Whether a value can have another level than under `old`. A class added at the end moves none."""
+        if old.classes and self.classes[: len(old.classes)] == old.classes:
+            return False
+        return self.resolved != old.resolved
 
     @property
     def names(self) -> list[str]:
@@ -69,19 +89,22 @@ def labelled(values: np.ndarray) -> np.ndarray:
     return values != "" if values.dtype.kind == "U" else ~np.isnan(values)
 
 
+def looks_like_classes(distinct_values: Collection[Any] | np.ndarray) -> bool:
+    """Whether a dimension with these distinct values is as-is by default: text, or a few whole numbers."""
+    if any(isinstance(value, str) for value in distinct_values):
+        return True
+    return len(distinct_values) <= _MOST_AS_IS and all(float(value).is_integer() for value in distinct_values)
+
+
 def fit_rule(dimension: str, rule: str | None, traces: Traces) -> LevelRule:
     """Fix a rule's cut points or classes from the data. With no rule, choose one."""
     distinct = _distinct(dimension, traces)
     text = any(isinstance(value, str) for value in distinct)
     if rule is None:
-        few = text or (len(distinct) <= _MOST_AS_IS and all(value.is_integer() for value in distinct))
-        rule = "as-is" if few else "mean"
+        rule = "as-is" if looks_like_classes(distinct) else "mean"
     name, _, argument = rule.partition(":")
     if name == "as-is":
-        listed = [value.strip() for value in argument.split(",")] if argument else []
-        classes = listed if text else _numbers(rule, listed)
-        if len(set(classes)) < len(classes):
-            raise OptionError(f"The level rule {rule!r} lists a class twice.")
+        classes = _listed_classes(rule, text)
         if classes and (others := [value for value in distinct if value not in classes]):
             raise InputError(f"{dimension!r} has values that {rule!r} lacks: {listing(map(_name, others))}.")
         return _bounded(dimension, LevelRule(name, classes=classes or distinct))
@@ -100,6 +123,38 @@ def fit_rule(dimension: str, rule: str | None, traces: Traces) -> LevelRule:
     if points != sorted(set(points)):
         raise OptionError(f"The cut points {rule!r} must rise.")
     return _bounded(dimension, LevelRule(rule, points))
+
+
+def declared_rule(dimension: str, declared: Sequence[str], traces: Traces) -> LevelRule:
+    """The classes that a file declares, in its order. They are read as numbers if the labels are numbers."""
+    distinct = _distinct(dimension, traces)
+    classes: list[Any] = list(declared)
+    if not any(isinstance(value, str) for value in distinct):
+        classes = []
+        for word in declared:
+            with suppress(OptionError):  # such as a word for "unlabelled"
+                classes += _numbers(word, [word])
+    if others := [value for value in distinct if value not in classes]:
+        raise InputError(
+            f"{dimension!r} has values that are not among its declared classes ({listing(declared)}): "
+            f"{listing(map(_name, others))}. Give its rule with --levels."
+        )
+    return _bounded(dimension, LevelRule("as-is", classes=list(dict.fromkeys(classes))))
+
+
+def matching_rule(dimension: str, stored: LevelRule, given: str) -> LevelRule | None:
+    """The stored rule if `given` is a way to write it, with any classes that `given` adds at the end."""
+    if given in (stored.rule, stored.resolved):
+        return stored
+    with suppress(OptionError):
+        if stored.cuts and _numbers(given, given.split(",")) == stored.cuts:
+            return stored
+        if stored.classes and given.startswith("as-is:"):
+            classes = _listed_classes(given, isinstance(stored.classes[0], str))
+            shorter, longer = sorted([stored.classes, classes], key=len)
+            if longer[: len(shorter)] == shorter:
+                return _bounded(dimension, replace(stored, classes=longer))
+    return None
 
 
 def extend_rule(dataset: str, dimension: str, rule: LevelRule, traces: Traces) -> LevelRule:
@@ -155,6 +210,15 @@ def _mean(parts: Iterable[np.ndarray]) -> float:
     sums, counts, lows, highs = zip(*facts, strict=True)
     # Rounding must not lift a flat trace above its own mean.
     return float(np.clip(math.fsum(sums) / sum(counts), min(lows), max(highs)))
+
+
+def _listed_classes(rule: str, text: bool) -> list[Any]:
+    argument = rule.partition(":")[2]
+    listed = [value.strip() for value in argument.split(",")] if argument else []
+    classes: list[Any] = listed if text else _numbers(rule, listed)
+    if len(set(classes)) < len(classes):
+        raise OptionError(f"The level rule {rule!r} lists a class twice.")
+    return classes
 
 
 def _numbers(rule: str, words: list[str]) -> list[float]:

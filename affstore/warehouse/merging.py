@@ -1,21 +1,17 @@
 """The part of an ingest that only the driver does: merge staged sequences into a dataset, and commit."""
 
-import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-
-import numpy as np
+from typing import Any
 
 from affstore.errors import InputError, StoreError, listing
 from affstore.warehouse.files import check_name, draft_labels, partition, set_stem
-from affstore.warehouse.levels import LevelRule, Traces, extend_rule, fit_rule
 from affstore.warehouse.manifest import Dataset, Sequence
+from affstore.warehouse.rule_changes import Labels, Request, label_state, update_rule
 from affstore.warehouse.snapshots import Snapshot
 from affstore.warehouse.staging import Staged
 from affstore.warehouse.transactions import Transaction
 from affstore.workers import run_tasks
-
-log = logging.getLogger("affstore")
 
 
 @dataclass
@@ -24,7 +20,9 @@ class Outcome:
 
     dataset: Dataset
     added: list[str] = field(default_factory=list)
-    extended: list[str] = field(default_factory=list)  # gained a feature set, labels, a subject or a split
+    extended: list[str] = field(
+        default_factory=list
+    )  # gained a set, labels, a subject, a split or other gaps
     replaced: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
 
@@ -34,23 +32,32 @@ def commit_sequences(
     name: str,
     staged: Iterable[Staged],
     *,
-    rules: Mapping[str, str | None] | None = None,
+    rules: Mapping[str, Request] | None = None,
+    spec: Callable[[Dataset], dict[str, Any] | None] | None = None,
     markers: Collection[float] = (),
     replace: bool = False,
     jobs: int | None = None,
 ) -> Outcome:
-    """Store the sequences, all or none. `rules` applies to dimensions that have no labels yet."""
+    """Store the sequences, all or none.
+
+    `rules` has for each dimension None, a rule, "keep", "refit", or the classes that its file declares, which
+    count only if it has no rule yet. `spec` is called under the commit lock with the dataset as it is stored.
+    It may raise, and what it returns is stored.
+    """
     check_name("dataset", name)
     staged = sorted(staged, key=lambda new: new.name)
     _check_distinct("sequence", [new.name for new in staged])
     with tx.commit(name) as dataset:
+        if spec is not None:
+            dataset.spec = spec(dataset)
         _check_distinct("dataset", {name, *tx.warehouse.manifest()})
         _check_distinct("sequence", {*dataset.sequences, *(new.name for new in staged)})
-        outcome, dimensions = Outcome(dataset), set(dataset.dimensions)
+        outcome, old_rules = Outcome(dataset), dict(dataset.dimensions)
+        dimensions = sorted({*old_rules, *(key for new in staged for key in new.values)})
+        before = {key: label_state(dataset, key) for key in dimensions}
         _merge_feature_names(dataset, staged, replace)
         for key in {key for new in staged for key in new.features}:
             dataset.markers[key] = sorted({*dataset.markers.get(key, ()), *markers})
-        _merge_rules(dataset, staged, rules or {})
         conflicts = {new.name: _conflicts(dataset.sequences.get(new.name), new) for new in staged}
         if not replace and (
             refused := [f"{key!r} ({', '.join(why)})" for key, why in conflicts.items() if why]
@@ -59,20 +66,30 @@ def commit_sequences(
                 f"Dataset {name!r} already holds different content for {listing(refused, 5)}. "
                 "Pass --replace to overwrite it."
             )
-        stale = set(dataset.sequences) if set(dataset.dimensions) != dimensions else set()
+        stale = set(dataset.sequences) if len(dimensions) > len(old_rules) else set()
         for new in staged:
             old = dataset.sequences.get(new.name)
-            entry = dataset.sequences[new.name] = _merge_sequence(tx, name, old, new)
+            entry = dataset.sequences[new.name] = _merge_sequence(tx, name, old, new, replace)
+            if not entry.features and not dimensions:
+                raise InputError(f"Sequence {new.name!r} has no features and no labels.")
             # With --replace the labels are written again in any case, which mends a damaged file.
-            if old is None or replace or entry.values != old.values:
+            if old is None or replace or (entry.values, entry.gaps) != (old.values, old.gaps):
                 stale.add(new.name)
             if old is None:
                 outcome.added.append(new.name)
             elif conflicts[new.name]:
                 outcome.replaced.append(new.name)
+            elif (entry.content, entry.gaps) == (old.content, old.gaps):
+                outcome.unchanged.append(new.name)
             else:
-                (outcome.unchanged if entry.content == old.content else outcome.extended).append(new.name)
-        write_labels(tx, dataset, sorted(stale), {new.name: new for new in staged}, jobs)
+                outcome.extended.append(new.name)
+        by_name = {new.name: new for new in staged}
+        for key in dimensions:
+            labels = Labels(Snapshot(tx.warehouse.root, dataset), key, by_name)
+            update_rule(labels, (rules or {}).get(key), before[key], replace=replace)
+            if key in old_rules and dataset.dimensions[key].relabels(old_rules[key]):
+                stale.update(dataset.labelled(key))
+        write_labels(tx, dataset, sorted(stale), by_name, jobs)
     return outcome
 
 
@@ -110,7 +127,9 @@ def _conflicts(old: Sequence | None, new: Staged) -> list[str]:
     return [what for what, before, after in pairs if None not in (before, after) and before != after]
 
 
-def _merge_sequence(tx: Transaction, dataset: str, old: Sequence | None, new: Staged) -> Sequence:
+def _merge_sequence(
+    tx: Transaction, dataset: str, old: Sequence | None, new: Staged, replace: bool
+) -> Sequence:
     old = old or Sequence(None, None, new.units, new.timeline)
     kept = [*(old.features.keys() - new.features.keys()), *(old.values.keys() - new.values.keys())]
     if kept and old.timeline != new.timeline:
@@ -119,6 +138,9 @@ def _merge_sequence(tx: Transaction, dataset: str, old: Sequence | None, new: St
             f"number or time, so its stored {listing(sorted(kept))} would not line up. Ingest all together, "
             "or remove the sequence first with `affstore rm`."
         )
+    origin = old.origin if old.timeline == new.timeline else None  # it was the origin of the old times
+    if new.origin is not None and (origin is None or replace):
+        origin = new.origin
     folder = partition("features", dataset, new.name)
     return Sequence(
         old.subject if new.subject is None else new.subject,
@@ -129,6 +151,10 @@ def _merge_sequence(tx: Transaction, dataset: str, old: Sequence | None, new: St
         {key: content for key, content in (old.values | new.values).items() if content},
         old.feature_files | {key: tx.add(draft, folder, set_stem(key)) for key, draft in new.drafts.items()},
         old.label_file,
+        spans=new.spans,
+        origin=origin,
+        step=new.step,
+        gaps=new.gaps,
     )
 
 
@@ -147,28 +173,6 @@ def _merge_feature_names(dataset: Dataset, staged: list[Staged], replace: bool) 
                     "--exclude, or name another feature set with --set."
                 )
     _check_distinct("feature set", dataset.feature_sets)
-
-
-def _merge_rules(dataset: Dataset, staged: list[Staged], rules: Mapping[str, str | None]) -> None:
-    for name in sorted({name for new in staged for name in new.values}):
-        traces, rule, stored = _traces(staged, name), rules.get(name), dataset.dimensions.get(name)
-        if stored and any(name in entry.values for entry in dataset.sequences.values()):
-            dataset.dimensions[name] = extend_rule(dataset.name, name, stored, traces)
-            if rule not in (None, stored.rule, stored.resolved):
-                log.warning(
-                    "%r keeps its stored level rule, %s. The `levels` command changes it.", name, stored
-                )
-        elif any(new.values.get(name) for new in staged):
-            dataset.dimensions[name] = fit_rule(name, rule, traces)
-        else:
-            dataset.dimensions.setdefault(name, LevelRule("as-is"))  # fixed when its first labels come
-
-
-def _traces(staged: list[Staged], dimension: str) -> Traces:
-    def traces() -> Iterable[tuple[str | None, np.ndarray]]:
-        return ((new.split, new.traces[dimension].load()) for new in staged if new.values.get(dimension))
-
-    return traces
 
 
 def _check_distinct(kind: str, names: Iterable[str]) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from affstore.warehouse.files import Timeline, scanning
+from affstore.warehouse.files import scanning
 from affstore.warehouse.manifest import Dataset
+from affstore.warehouse.timeline import Timeline
 
 BATCH_CELLS = 4_000_000
 _UNITS = ["unit", "frame", "time"]
@@ -22,7 +23,19 @@ class Snapshot:
     dataset: Dataset
 
     def timeline(self, sequence: str) -> Timeline:
-        return _timeline(self.units([sequence]))
+        return self.timelines([sequence])[0]
+
+    def timelines(self, sequences: Sequence[str], units: pl.DataFrame | None = None) -> list[Timeline]:
+        """Each sequence's timeline, from one scan, or from their `units` if those have been read."""
+        units = self.units(sequences) if units is None else units
+        frame, time = units["frame"], units["time"]
+        timelines, start = [], 0
+        for name in sequences:
+            entry = self.dataset.sequences[name]
+            clocks = _clock(frame.slice(start, entry.units)), _clock(time.slice(start, entry.units))
+            timelines.append(Timeline(entry.units, *clocks, spans=entry.spans, origin=entry.origin))
+            start += entry.units
+        return timelines
 
     def units(self, sequences: Sequence[str]) -> pl.DataFrame:
         """`sequence, unit, frame, time` for the sequences, stacked."""
@@ -59,7 +72,8 @@ class Snapshot:
             return self.timeline(sequence), {}
         table = self.labels([sequence], ["dimension", *_UNITS, "value", "value_text"])
         parts = list(table.iter_slices(entry.units))
-        return _timeline(parts[0]), {part["dimension"][0]: _values(part) for part in parts}
+        (timeline,) = self.timelines([sequence], parts[0])
+        return timeline, {part["dimension"][0]: _values(part) for part in parts}
 
     def values(self, sequences: Sequence[str], dimension: str) -> list[np.ndarray]:
         """One dimension's values in each of the sequences."""
@@ -85,11 +99,8 @@ class Snapshot:
         return FeatureReader(self.lengths(sequences), sets)
 
 
-def _timeline(units: pl.DataFrame) -> Timeline:
-    frame, time = (
-        None if units[name].null_count() == len(units) else units[name].to_numpy() for name in _UNITS[1:]
-    )
-    return Timeline(len(units), frame, time)
+def _clock(ticks: pl.Series) -> np.ndarray | None:
+    return None if ticks.null_count() == len(ticks) else ticks.to_numpy()
 
 
 def _values(labels: pl.DataFrame) -> np.ndarray:

@@ -10,6 +10,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,17 +18,20 @@ from filelock import FileLock
 
 from affstore.errors import NotFoundError, StoreError, listing
 from affstore.warehouse.claims import claim, is_held, wait_for
-from affstore.warehouse.files import Draft
+from affstore.warehouse.files import Draft, partition
 from affstore.warehouse.manifest import (
+    FORMAT_VERSION,
     Dataset,
     File,
     Manifest,
     digest,
     find_dataset,
+    is_format_1,
     read_manifest,
     write_json,
     write_manifest,
 )
+from affstore.warehouse.migration import redraft_labels, upgrade_dataset
 from affstore.warehouse.snapshots import Snapshot
 
 log = logging.getLogger("affstore")
@@ -39,6 +43,7 @@ class Warehouse:
         self.root = root
         self.work = root / ".work"
         self.manifest_path = root / "manifest.json"
+        self._read_only: tuple[Manifest, Manifest] | None = None  # of format 1: as stored, and as upgraded
 
     def exists(self) -> bool:
         """Whether there is a store here. A folder of files without a manifest is an error."""
@@ -53,12 +58,23 @@ class Warehouse:
         return False
 
     def manifest(self) -> Manifest:
+        """What the store holds. A store of format 1 is migrated first, if it can be written to."""
         if not self.exists():
             raise NotFoundError(
                 f"There is no store in {self.root.parent}. Name one with --store, "
                 "or start one with `affstore ingest` or `affstore demo`."
             )
-        return read_manifest(self.manifest_path)
+        version, manifest = read_manifest(self.manifest_path)
+        if version == FORMAT_VERSION:
+            return manifest
+        if self._read_only is None or self._read_only[0] != manifest:
+            try:
+                self._migrate()
+            except OSError as error:
+                self._read_only = manifest, self._upgraded_in_memory(manifest, error)
+            else:
+                return self.manifest()
+        return deepcopy(self._read_only[1])
 
     def datasets(self) -> Manifest:
         """The manifest, or nothing where there is no store yet."""
@@ -67,6 +83,8 @@ class Warehouse:
     @contextmanager
     def reading(self, dataset: str | None = None) -> Iterator[Manifest]:
         """Give the manifest, and keep the files of `dataset` (or of all) in place until the block ends."""
+        if self.exists() and is_format_1(self.manifest_path):
+            self.manifest()  # migrates ahead of the claim, which would hold the old files in place
         with ExitStack() as stack:
             if self.exists():
                 with suppress(OSError):  # A read-only store takes no claim, and has no writer to fear.
@@ -83,11 +101,29 @@ class Warehouse:
     @contextmanager
     def transaction(self) -> Iterator["Transaction"]:
         """Begin a write, creating the store if there is none."""
-        self.datasets()  # refuses a damaged, newer or foreign folder before anything is written
+        # This refuses a damaged, newer or foreign folder before anything is written.
+        if self.exists() and read_manifest(self.manifest_path)[0] < FORMAT_VERSION:
+            self._migrate()
         self.work.mkdir(parents=True, exist_ok=True)
         with self.commit_lock():
             if not self.exists():
                 write_manifest(self.manifest_path, {}, self.work)
+        with self._writing(wait=True) as tx:
+            yield tx
+
+    def commit_lock(self) -> FileLock:
+        return FileLock(self.work / "commit.lock")
+
+    def live(self) -> set[str]:
+        return _paths(read_manifest(self.manifest_path)[1])
+
+    def journalled(self) -> set[str]:
+        """The files that unfinished writes are adding or retiring."""
+        journals = [_read_journal(folder) for folder in self.work.glob("write-*/")]
+        return {path for journal in journals if journal for path in journal["added"] + journal["retired"]}
+
+    @contextmanager
+    def _writing(self, *, wait: bool) -> Iterator["Transaction"]:
         self._tidy()
         with claim(self.work, "write") as lock:
             folder = lock.with_suffix("")
@@ -95,18 +131,45 @@ class Warehouse:
             try:
                 yield Transaction(self, folder)
             finally:
-                self._settle(folder, wait=True)
+                self._settle(folder, wait=wait)
 
-    def commit_lock(self) -> FileLock:
-        return FileLock(self.work / "commit.lock")
+    def _migrate(self) -> None:
+        """One commit takes every dataset to the current format."""
+        self.work.mkdir(exist_ok=True)
+        # Other commands queue at the first lock until the old files are gone. It waits for no reader,
+        # because the caller may be one.
+        with FileLock(self.work / "migration.lock"), self._writing(wait=False) as tx, self.commit_lock():
+            version, manifest = read_manifest(self.manifest_path)
+            if version == FORMAT_VERSION:
+                return
+            before, changed = _paths(manifest), []
+            for dataset in manifest.values():
+                outdated = upgrade_dataset(self.root, dataset)
+                for name in outdated:
+                    draft = redraft_labels(tx.folder, self.root, dataset, name)
+                    folder = partition("labels", dataset.name, name)
+                    dataset.sequences[name].label_file = tx.add(draft, folder, "labels")
+                if outdated:
+                    changed.append(dataset.name)
+            tx.publish(manifest, None, before, _paths(manifest))
+        log.info("Upgraded the store to format %d, which earlier releases cannot open.", FORMAT_VERSION)
+        if changed:
+            log.warning(
+                "Gaps are now found by a new rule, which changes the label statistics of %s. "
+                "Earlier runs keep their scores, and training again may give others.",
+                listing(changed),
+            )
 
-    def live(self) -> set[str]:
-        return {file.path for dataset in self.manifest().values() for file in dataset.files()}
-
-    def journalled(self) -> set[str]:
-        """The files that unfinished writes are adding or retiring."""
-        journals = [_read_journal(folder) for folder in self.work.glob("write-*/")]
-        return {path for journal in journals if journal for path in journal["added"] + journal["retired"]}
+    def _upgraded_in_memory(self, stored: Manifest, error: OSError) -> Manifest:
+        manifest = deepcopy(stored)
+        if changed := [name for name, dataset in manifest.items() if upgrade_dataset(self.root, dataset)]:
+            log.warning(
+                "This store is of format 1 and cannot be upgraded (%s), so the label statistics of %s "
+                "still follow the old rule for gaps. Use a writable copy to get today's.",
+                error.strerror or error,
+                listing(changed),
+            )
+        return manifest
 
     def _tidy(self) -> None:
         for lock in list(self.work.glob("*-*.lock")):
@@ -119,12 +182,8 @@ class Warehouse:
         """Remove those files of a writer's journal that are not live, then its folder."""
         journal = _read_journal(folder)
         if journal and set(journal["retired"]) - self.live():
-            readers = [
-                lock
-                for kind in (_reader(None), _reader(journal["dataset"]))
-                for lock in self.work.glob(f"{kind}-*.lock")
-                if is_held(lock)
-            ]
+            kinds = ["read"] if journal["dataset"] is None else [_reader(None), _reader(journal["dataset"])]
+            readers = [lock for kind in kinds for lock in self.work.glob(f"{kind}-*.lock") if is_held(lock)]
             if readers and not wait:
                 return
             if readers:
@@ -172,12 +231,21 @@ class Transaction:
             after = {file.path for file in dataset.files()} if dataset.sequences else set()
             if not dataset.sequences:
                 del manifest[name]
-            journal = {"dataset": name, "added": sorted(after - before), "retired": sorted(before - after)}
-            write_json(self.folder / _JOURNAL, journal, self.folder)
-            for path in after & self._drafts.keys():
-                (warehouse.root / path).parent.mkdir(parents=True, exist_ok=True)
-                self._drafts[path].replace(warehouse.root / path)
-            write_manifest(warehouse.manifest_path, manifest, self.folder)
+            self.publish(manifest, name, before, after)
+
+    def publish(self, manifest: Manifest, dataset: str | None, before: set[str], after: set[str]) -> None:
+        """Under the commit lock, go from one set of files to another, in `dataset` or else in all."""
+        root = self.warehouse.root
+        journal = {"dataset": dataset, "added": sorted(after - before), "retired": sorted(before - after)}
+        write_json(self.folder / _JOURNAL, journal, self.folder)
+        for path in after & self._drafts.keys():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            self._drafts[path].replace(root / path)
+        write_manifest(self.warehouse.manifest_path, manifest, self.folder)
+
+
+def _paths(manifest: Manifest) -> set[str]:
+    return {file.path for dataset in manifest.values() for file in dataset.files()}
 
 
 def _reader(dataset: str | None) -> str:

@@ -9,6 +9,7 @@ from affstore.warehouse.files import file_hash
 from affstore.warehouse.levels import LevelRule, fit_rule
 from affstore.warehouse.manifest import find_dataset
 from affstore.warehouse.merging import write_labels
+from affstore.warehouse.rule_changes import Labels, refit_if_orphaned, set_rule
 from affstore.warehouse.snapshots import Snapshot
 from affstore.warehouse.transactions import Warehouse
 from affstore.workers import run_tasks
@@ -25,12 +26,9 @@ def change_levels(warehouse: Warehouse, name: str, dimension: str, rule: str) ->
     find_dataset(warehouse.manifest(), name)
     with warehouse.transaction() as tx, tx.commit(name) as dataset:
         dataset.rule(dimension)
-        stored = Snapshot(warehouse.root, dataset)
-        rated = [key for key, entry in dataset.sequences.items() if dimension in entry.values]
-        values = stored.values(rated, dimension) if rated else []
-        traces = list(zip((dataset.sequences[key].split for key in rated), values, strict=True))
-        dataset.dimensions[dimension] = fit_rule(dimension, rule, lambda: traces)
-        write_labels(tx, dataset, rated, {})
+        labels = Labels(Snapshot(warehouse.root, dataset), dimension, {})
+        set_rule(dataset, dimension, fit_rule(dimension, rule, labels.every))
+        write_labels(tx, dataset, dataset.labelled(dimension), {})
     return dataset.dimensions[dimension]
 
 
@@ -50,6 +48,11 @@ def remove(
         sets = {key for entry in dataset.sequences.values() for key in entry.features}
         dataset.feature_sets = {key: names for key, names in dataset.feature_sets.items() if key in sets}
         dataset.markers = {key: found for key, found in dataset.markers.items() if key in sets}
+        stale: set[str] = set()
+        for dimension in list(dataset.fits):
+            if refit_if_orphaned(Labels(Snapshot(warehouse.root, dataset), dimension, {})):
+                stale.update(dataset.labelled(dimension))
+        write_labels(tx, dataset, sorted(stale), {})
     return pl.DataFrame(rows, {"dataset": pl.String, "sequence": pl.String, "units": pl.Int64}, orient="row")
 
 

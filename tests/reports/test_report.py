@@ -178,4 +178,9 @@ def test_five_real_levels(shared, store, report):
     written = report()
     assert {"Hold", "Preparation", "Rest", "Retraction", "Stroke"} <= written.words("transitions")
     assert {"level Hold", "level Rest"} <= written.words("label-run-lengths")
-    assert written["transitions"]["pairs"].sum() == 9901 - 7
+    # The Kinect dropped frames. Its usual step is 31 or 33 ms, and 47 or 50 ms is still no gap.
+    files = (shared / "data/gesture-phase/raw").glob("*.csv")
+    steps = [pl.read_csv(path, columns=["timestamp"]).to_series().diff() for path in files]
+    gaps = sum((one > {31: 47, 33: 50}[one.median()]).sum() for one in steps)
+    assert gaps > 0
+    assert written["transitions"]["pairs"].sum() == 9901 - 7 - gaps

@@ -8,24 +8,26 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from affstore import OptionError
 
 
-def test_statistics_match_plain_python_with_gaps_and_unlabelled_units(store):
+@pytest.mark.parametrize(("clock", "scale"), [("frame", 1), ("time", 0.01)])
+def test_statistics_match_plain_python_with_gaps_and_unlabelled_units(store, clock, scale):
     random = np.random.default_rng(0)
     traces = {}
     for name in "abc":
         levels = np.repeat(random.integers(-1, 3, 40), random.integers(1, 6, 40))
-        traces[name] = (levels, np.cumsum(random.choice([1, 1, 1, 1, 1, 1, 1, 4], len(levels))))
+        # The usual step is 4, so 1 and 6 are no gap, and 7 is one.
+        traces[name] = (levels, np.cumsum(random.choice([1, 4, 4, 4, 4, 4, 6, 7], len(levels))))
     rows = [
-        pl.DataFrame({"sequence": name, "frame": frames, "x": 0.5, "y": levels})
+        pl.DataFrame({"sequence": name, clock: frames * scale, "x": 0.5, "y": levels})
         for name, (levels, frames) in traces.items()
     ]
     store.ingest(pl.concat(rows).with_columns(pl.col("y").replace(-1, None)), "d", label="y")
     pairs, runs = np.zeros((3, 3), int), []
     for name, (levels, frames) in traces.items():
         for unit in range(1, len(levels)):
-            if frames[unit] == frames[unit - 1] + 1 and min(levels[unit - 1 : unit + 1]) >= 0:
+            if frames[unit] - frames[unit - 1] < 7 and min(levels[unit - 1 : unit + 1]) >= 0:
                 pairs[levels[unit - 1], levels[unit]] += 1
-        start = 0
-        for (level, _), units in groupby(zip(levels, frames - np.arange(len(frames)), strict=True)):
+        start, stretches = 0, np.cumsum(np.diff(frames, prepend=0) == 7)
+        for (level, _), units in groupby(zip(levels, stretches, strict=True)):
             length = len(list(units))
             runs += [(name, level, start, length)] if level >= 0 else []
             start += length

@@ -92,7 +92,7 @@ def test_the_mean_is_the_training_splits_and_stays_fixed(store):
         "d",
         label="y",
     )
-    store.ingest(ratings([2.5, 90.5], "c", split="train"), "d", label="y")
+    store.ingest(ratings([2.5, 90.5], "c", split="train"), "d", label="y", levels="keep")
     assert store.stats("d")["threshold"][0] == 1
     assert levels(store) == [0, 1, 1, 1, 1, 1]
 

@@ -77,7 +77,7 @@ DAMAGE = {
     "damaged .Expecting": lambda path: path.write_text(""),
     "damaged .'format_version'": lambda path: path.write_text("{}"),
     "checksum": lambda path: path.write_text(path.read_text().replace('"S01"', '"S02"')),
-    "Upgrade affstore": lambda path: path.write_text(json.dumps({"format_version": 2})),
+    "Upgrade affstore": lambda path: path.write_text(json.dumps({"format_version": 3})),
 }
 
 
