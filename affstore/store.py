@@ -70,7 +70,7 @@ class Store:
 
     def export(self, dataset: str, path: str | os.PathLike[str], **options: Any) -> Any:
         """Write a dataset as CSV or Parquet with named columns."""
-        from affstore.ingest import export
+        from affstore.export import export
 
         return export(self._warehouse, dataset, path, options)
 

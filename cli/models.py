@@ -5,7 +5,7 @@ from typing import Any
 import click
 from affstore_cli.ingest import reading_options
 from affstore_cli.printing import print_rows
-from affstore_cli.shared import given, open_store, output_options, together, worker_options
+from affstore_cli.shared import GroupedCommand, given, open_store, output_options, together, worker_options
 from affstore_cli.training import print_scores, registry_options
 
 _which_sequences = together(
@@ -19,7 +19,7 @@ _which_sequences = together(
 )
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("model")
 @click.argument("path", required=False)
 @click.option("--dataset", metavar="NAME", help="Predict a stored dataset instead of PATH.")
@@ -28,12 +28,12 @@ _which_sequences = together(
     "--segments", is_flag=True, help="Give stretches of one level, with start and end, instead of units."
 )
 @click.option("--avec", metavar="DIR", help="Write a file for each sequence there, with one level a line.")
-@reading_options
 @output_options
+@reading_options
 def predict(output: str | None, **options: Any) -> None:
     """Predict raw feature files or a stored dataset with MODEL, a run id or name@alias.
 
-    PATH is read as `ingest` would read it, and its columns are matched to the model's by name.
+    PATH is read as the model's training files were, and its columns are matched to the model's by name.
 
     \b
     Example:

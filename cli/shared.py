@@ -32,6 +32,32 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+class GroupedCommand(click.Command):
+    """A command whose help lists its options under the headings that `under` gave them."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "heading", "Options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def under(heading: str, *options: Decorator) -> Decorator:
+    """Put options under a heading in the help of a `GroupedCommand`."""
+
+    def decorate(command: Any) -> Any:
+        before = len(getattr(command, "__click_params__", ()))
+        command = together(*options)(command)
+        for option in command.__click_params__[before:]:
+            option.heading = heading
+        return command
+
+    return decorate
+
+
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user typed. The library holds the defaults."""
     source = click.get_current_context().get_parameter_source

@@ -46,7 +46,11 @@ def predict_files(model: Model, source: Any, reading: Mapping[str, Any]) -> pl.D
     with TemporaryDirectory() as scratch:
         warehouse = Warehouse(Path(scratch))
         with warehouse.transaction() as tx:
-            commit_sequences(tx, "input", map(write, read_features(source, reading, model.feature_sets)))
+            commit_sequences(
+                tx,
+                "input",
+                map(write, read_features(source, reading, model.feature_sets, model.spec, model.steps)),
+            )
         with warehouse.snapshot("input") as snapshot:
             return predict_stored(model, select(snapshot))
 

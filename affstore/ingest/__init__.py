@@ -1,10 +1,10 @@
-"""Corpus layouts, path patterns and alignment: a folder in, checked sequences out.
+"""Raw files in, checked sequences out.
 
-`planning` finds the files and `pairing` groups them, `loading` reads each into a stream, `alignment`
-lines the streams up, `assembling` makes sequences of them, and `ingesting` drives it all.
+`options` and the dataset's stored `spec` make a `plan` of files, which `discovery` finds and pairs.
+The `reader` turns each file into `streams`, `alignment` lines those up, and `sequences` builds what is
+stored. `screening` and `checks` judge the whole before `pipeline` commits it.
 """
 
-from affstore.ingest.exporting import export
-from affstore.ingest.ingesting import ingest, read_features
+from affstore.ingest.pipeline import ingest, read_features
 
-__all__ = ["export", "ingest", "read_features"]
+__all__ = ["ingest", "read_features"]

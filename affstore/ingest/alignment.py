@@ -1,20 +1,175 @@
 """Lines a sequence's streams up with its units: on time, on frame number, or row by row."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from affstore.errors import InputError
-from affstore.ingest.intervals import INSTANT
-from affstore.ingest.notes import Notes
-from affstore.ingest.options import ReadingOptions
-from affstore.ingest.streams import Clock, Stream
-from affstore.ingest.windows import Windows, by_frame, by_time, one_to_one
+from affstore.errors import InputError, listing
+from affstore.formats.table import Floats, Integers, rows_per_block
+from affstore.ingest.clocks import SUSPECT_STEP, UNIT_MISTAKE
+from affstore.ingest.events import POINT_EVENTS
+from affstore.ingest.findings import Findings
+from affstore.ingest.labels import Values, as_number, as_text, is_labelled, is_text, unlabelled
+from affstore.ingest.streams import INSTANT, Clock, Stream
+from affstore.warehouse.levels import looks_like_classes
+from affstore.warehouse.timeline import GAP, Timeline, mean_step
 
 MAX_UNITS = 100_000_000
-# Two clocks whose spans differ this much are in different units.
-_UNIT_MISTAKE = 200
+
+# Rates this close are one rate, seen through rounded or jittery times.
+SAME_RATE = 1.1
+
+
+class Windows(NamedTuple):
+    """Unit u takes `size[u]` rows, from row `first[u]` on."""
+
+    first: Integers
+    size: Integers
+
+    def pairs(self) -> tuple[Integers, Integers]:
+        """List every (unit, row)."""
+        units = np.repeat(np.arange(len(self.first)), self.size)
+        return units, np.arange(len(units)) + (self.first - np.cumsum(self.size) + self.size)[units]
+
+    def rows_used(self, rows: int) -> int:
+        opened = np.bincount(self.first[self.size > 0], minlength=rows + 1)
+        closed = np.bincount((self.first + self.size)[self.size > 0], minlength=rows + 1)
+        return int(np.count_nonzero(np.cumsum(opened - closed)))
+
+
+def one_to_one(units: int) -> Windows:
+    return Windows(np.arange(units), np.ones(units, np.int64))
+
+
+def by_frame(units: Integers, frames: Integers) -> Windows:
+    first = np.minimum(np.searchsorted(frames, units), len(frames) - 1)
+    return Windows(first, (frames[first] == units).astype(np.int64))
+
+
+def by_time(units: Clock, times: Floats) -> Windows:
+    """Average a faster stream into the unit, hold a slower one, and pair up one of the same rate."""
+    start, end = units.time, units.end
+    assert start is not None
+    step = mean_step(times)
+    if end is None:
+        unit_step = mean_step(start)
+        step, unit_step = step or unit_step, unit_step or step
+        if step > unit_step * SAME_RATE:
+            return _held(start, times, step)
+        if step * SAME_RATE >= unit_step:
+            return _nearest(start, times, step)
+        end = _ends(start, unit_step)
+    first = np.searchsorted(times, start - INSTANT)
+    count = np.searchsorted(times, end - INSTANT) - first
+    held = _held(start, times, step)
+    return Windows(np.where(count > 0, first, held.first), np.where(count > 0, count, held.size))
+
+
+def _ends(times: Floats, step: float) -> Floats:
+    """A row lasts until the next, unless a gap follows it."""
+    following = np.append(times[1:], np.inf)
+    return np.where(following - times < step * GAP, following, times + step)
+
+
+def _held(start: Floats, times: Floats, step: float) -> Windows:
+    latest = np.searchsorted(times, start + INSTANT) - 1
+    alive = (latest >= 0) & (start < _ends(times, step)[latest] - INSTANT)
+    return Windows(np.maximum(latest, 0), alive.astype(np.int64))
+
+
+def _nearest(start: Floats, times: Floats, step: float) -> Windows:
+    nearest = np.searchsorted((times[:-1] + times[1:]) / 2, start - INSTANT)
+    close = np.abs(times[nearest] - start) <= step * SAME_RATE / 2 + INSTANT
+    return Windows(nearest, close.astype(np.int64))
+
+
+def means(windows: Windows, read: Callable[[Integers], NDArray[Any]], width: int) -> Iterator[NDArray[Any]]:
+    """Yield batches of each unit's mean row. Missing cells are left out of the mean."""
+    size = rows_per_block(width) * 4
+    for start in range(0, len(windows.first), size):
+        some = Windows(windows.first[start : start + size], windows.size[start : start + size])
+        if (some.size == 1).all():
+            yield read(some.first)
+            continue
+        sums, counts = np.zeros((2, len(some.first), width))
+        units, rows = some.pairs()
+        for at in range(0, len(rows), size):
+            values = read(rows[at : at + size])
+            finite = np.isfinite(values)
+            owners, firsts = np.unique(units[at : at + size], return_index=True)
+            sums[owners] += np.add.reduceat(np.where(finite, values, 0), firsts, dtype=np.float64)
+            counts[owners] += np.add.reduceat(finite, firsts, dtype=np.float64)
+        yield np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+
+
+def label_units(units: Clock, events: Stream, values: Values, dimension: str) -> Values:
+    """Give each unit the value in force at its time, or for the longest part of its span."""
+    background = events.spec.background
+    if background is not None and as_number(background) is None:
+        values = as_text(values)
+    between = unlabelled(1, values)
+    if background is not None:
+        between[0] = background if is_text(values) else as_number(background)
+    edges, pieces = _partition(events, values, between)
+    assert units.time is not None
+    first = np.searchsorted(edges, units.time + INSTANT)
+    labels = pieces[first]
+    if units.end is not None:
+        last = np.searchsorted(edges, units.end - INSTANT)
+        for unit in np.flatnonzero(last > first):
+            cuts = [units.time[unit], *edges[first[unit] : last[unit]], units.end[unit]]
+            labels[unit] = _longest(pieces[first[unit] : last[unit] + 1], np.diff(cuts), between[0])
+    # An event whose label is missing is not background.
+    unknown = ~is_labelled(values) & ~events.silent.get(dimension, np.False_)
+    if background is not None and unknown.any():
+        moments = units.time + INSTANT if units.end is None else (units.time + units.end) / 2
+        hidden = _covered(moments, events.clock[unknown]) & ~_covered(
+            moments, events.clock[is_labelled(values)]
+        )
+        labels[hidden] = unlabelled(1, values)[0]
+    return labels
+
+
+def _covered(moments: Floats, events: Clock) -> NDArray[np.bool_]:
+    assert events.time is not None and events.end is not None
+    return np.searchsorted(np.sort(events.time), moments) > np.searchsorted(np.sort(events.end), moments)
+
+
+def _partition(stream: Stream, values: Values, between: Values) -> tuple[Floats, Values]:
+    """Cut all of time into pieces: one more piece than there are edges."""
+    start, end = stream.clock.time, stream.clock.end
+    assert start is not None and end is not None
+    spans: list[list[float]] = []
+    rows: list[int] = []
+    for row in np.argsort(start, kind="stable").tolist():
+        if not (end[row] > start[row] and is_labelled(values[row : row + 1])[0]):
+            continue
+        if not spans or start[row] >= spans[-1][1] - INSTANT:
+            spans.append([max(start[row], spans[-1][1]) if spans else start[row], end[row]])
+            rows.append(row)
+        elif values[row] == values[rows[-1]]:
+            spans[-1][1] = max(spans[-1][1], end[row])
+        else:
+            raise InputError(
+                f"{stream.where(row)}: {listing(values[[row, rows[-1]]])} overlap, so a unit would have two "
+                "labels. Put them on different tiers. With --tier-column and the column of labels, as in "
+                "--tier-column Behavior, each label is a dimension."
+            )
+    pieces = np.repeat(between, 2 * len(rows) + 1)
+    pieces[1::2] = values[rows]
+    return np.array(spans, np.float64).ravel(), pieces
+
+
+def _longest(pieces: Values, lengths: Floats, otherwise: object) -> object:
+    totals: dict[object, float] = defaultdict(float)
+    known = is_labelled(pieces)
+    for value, length in zip(pieces[known].tolist(), lengths[known].tolist(), strict=True):
+        totals[value] += length
+    return max(totals, key=totals.__getitem__, default=otherwise)
 
 
 class RowCountError(InputError):
@@ -25,53 +180,91 @@ class RowCountError(InputError):
 class Aligned:
     count: int
     clock: Clock
-    # Windows are None for labels on intervals, which are looked up by time.
+    # Windows are None for events, which are looked up by time.
     streams: list[tuple[Stream, Windows | None]]
 
 
 def align(
-    name: str,
-    anchor: Stream,
-    streams: list[Stream],
-    seconds: float | None,
-    options: ReadingOptions,
-    notes: Notes,
+    name: str, anchor: Stream, streams: list[Stream], seconds: float | None, findings: Findings
 ) -> Aligned:
     """The units are the anchor's rows, or steps of `seconds` along them."""
     others = [stream for stream in streams if stream is not anchor]
-    keys = [_join_key(anchor, stream, options) for stream in others]
+    keys = [_join_key(anchor, stream) for stream in others]
     by_row = [anchor, *(stream for stream, key in zip(others, keys, strict=True) if key == "row")]
-    by_row = _trimmed(name, by_row, options, notes)
-    count, clock = len(by_row[0]), _shared_clock(by_row, notes)
-    joined: list[tuple[Stream, Windows | None]] = [(stream, one_to_one(count)) for stream in by_row]
+    by_row = _trimmed(name, _sorted_alike(by_row), findings)
+    count, clock = len(by_row[0]), _shared_clock(by_row, findings)
+    windows = one_to_one(count)
     if seconds is not None:
         rows, clock = clock, _grid(anchor, clock, seconds)
         assert rows.time is not None and clock.time is not None
         count, windows = len(clock.time), by_time(clock, rows.time)
-        joined = [(stream, windows) for stream in by_row]
+    joined: list[tuple[Stream, Windows | None]] = [(stream, windows) for stream in by_row]
     for stream, key in zip(others, keys, strict=True):
-        if key != "row":
-            found = _windows(clock, by_row[0], stream, "time" if seconds else key, options.align == key)
-            _report(name, stream, clock, found, key, notes)
-            joined.append((stream, found))
+        if key == "row":
+            continue
+        if key == "frame" and seconds is None:
+            found: Windows | None = _frame_windows(clock, by_row[0], stream)
+        elif key == "frame" and stream.clock.time is None:
+            raise stream.needs_times()
+        else:
+            stream = _as_states(stream, clock, findings)
+            found = _time_windows(clock, by_row[0], stream)
+        _report(name, stream, clock, found, key, findings)
+        joined.append((stream, found))
     return Aligned(count, clock, joined)
 
 
-def _join_key(anchor: Stream, stream: Stream, options: ReadingOptions) -> str:
-    if options.align == "row":
-        return "row"
+def on_rows_of(host: Stream, events: Stream) -> Stream:
+    """Turn events that are timed in frames or samples into a label for each of the host's rows."""
+    unit, start = events.clock.counted_in, np.asarray(events.clock.time)
+    if unit == "frames" and host.clock.frame is not None:
+        places = host.clock.frame
+    elif unit != "frames":
+        places = np.arange(len(host)) + (0 if unit == "samples0" else 1)
+    else:
+        raise InputError(
+            f"{events.heading.origin} is timed in frames, but {host.heading.origin} has no frame numbers. "
+            "Pass --label-time-unit samples if its first row is 1, or samples0 if it is 0."
+        )
+    if len(start) and (np.mean(start > places[-1]) > 0.5 or (unit == "samples" and start.min() < 1)):
+        raise InputError(
+            f"{host.heading.origin} runs from {places[0]} to {places[-1]}, but {events.heading.origin} from "
+            f"{start.min():g} to {start.max():g}. "
+            "Check --label-time-unit: samples count from 1, and samples0 from 0."
+        )
+    rows = Clock(time=places.astype(np.float64))
+    values = {
+        dimension: [label_units(rows, events, trace, dimension) for trace in raters]
+        for dimension, raters in events.values.items()
+    }
+    return replace(events, lines=host.lines, clock=host.clock, values=values, silent={}, sorting=host.sorting)
+
+
+def _join_key(anchor: Stream, stream: Stream) -> str:
+    asked = stream.spec.align or "auto"
     one, other = anchor.clock, stream.clock
-    if _same_times(one, other) and options.align != "frame":
+    if (
+        asked == "row"
+        or other is one
+        or (asked != "frame" and _same_times(one, other) and not _has_breaks(stream))
+    ):
         return "row"
     # Two files with a row for each frame and no frame numbers must agree in length, which rows check.
-    unnumbered = all(clock.row_per_frame and clock.frame is None for clock in (one, other))
-    if unnumbered and not options.label_rate:
+    pair = (anchor, stream)
+    if all(s.spec.row_per_frame and s.clock.frame is None for s in pair) and not stream.spec.rate:
         return "row"
-    framed = [clock.frame is not None or clock.row_per_frame for clock in (one, other)]
-    usable = {"time": one.time is not None and other.time is not None, "frame": all(framed)}
-    for key in usable if options.align == "auto" else [options.align]:
+    usable = {
+        "time": one.time is not None and other.time is not None,
+        "frame": all(s.clock.frame is not None or s.spec.row_per_frame for s in pair),
+    }
+    for key in usable if asked == "auto" else [asked]:
         if usable[key]:
             return key
+    if other.end is not None and stream.values and len(stream) != len(anchor):
+        raise InputError(
+            f"{anchor.needs_times()} If the events in {stream.heading.origin} are timed in frames or "
+            "samples, pass --label-time-unit frames or --label-time-unit samples."
+        )
     # Both files meant to be joined on a clock, so falling back to rows could shift them in silence.
     for key in usable:
         claimed = [getattr(clock, key) is not None or key in clock.faults for clock in (one, other)]
@@ -80,8 +273,14 @@ def _join_key(anchor: Stream, stream: Stream, options: ReadingOptions) -> str:
                 f"{fault}, so it cannot join {anchor.heading.origin} and {stream.heading.origin}. "
                 "Correct it, or pass --align row if their rows correspond one to one."
             )
-    if options.align != "auto" or (other.end is not None and len(stream) != len(anchor) and stream.values):
-        raise _needs_clock(stream if one.time is not None else anchor, options.align)
+    if asked == "frame":
+        lacking = anchor if one.frame is None else stream
+        raise InputError(
+            f"{lacking.heading.origin} needs frame numbers. "
+            f"Name them with {lacking.spec.flag('frame-column')}."
+        )
+    if asked == "time":
+        raise (stream if one.time is not None else anchor).needs_times()
     return "row"
 
 
@@ -89,50 +288,65 @@ def _same_times(one: Clock, other: Clock) -> bool:
     return one.time is not None and other.time is not None and np.array_equal(one.time, other.time)
 
 
-def _needs_clock(stream: Stream, key: str) -> InputError:
-    side = "label-" if stream.role == "labels" else ""
-    if key == "frame":
-        return InputError(
-            f"{stream.heading.origin} needs frame numbers. Name them with --{side}frame-column."
-        )
-    return InputError(
-        f"{stream.clock.faults.get('time', stream.heading.origin + ' has no times')}, and times are "
-        f"needed to line it up. Pass --{side or 'feature-'}rate ROWS_A_SECOND, or --{side}time-column."
-    )
+def _has_breaks(stream: Stream) -> bool:
+    """Such rows need the background, which only a lookup by time gives them."""
+    return stream.spec.background is not None and any(mask.any() for mask in stream.silent.values())
 
 
-def _trimmed(name: str, streams: list[Stream], options: ReadingOptions, notes: Notes) -> list[Stream]:
+def _sorted_alike(streams: list[Stream]) -> list[Stream]:
+    """Rows that have no clock of their own go where the rows that they are paired with were sorted to."""
+    leader = next((stream for stream in streams if stream.sorting is not None), None)
+    if leader is None or leader.sorting is None:
+        return streams
+    alike = []
+    for stream in streams:
+        keeps_its_order = stream.sorting is not None or stream.role == "stored"
+        has_clock = (stream.clock.time is not None and not stream.spec.rate) or stream.clock.frame is not None
+        if keeps_its_order or has_clock:
+            alike.append(stream)
+        elif len(stream) == len(leader):
+            alike.append(replace(stream.take(leader.sorting), clock=stream.clock))
+        else:
+            raise InputError(
+                f"The rows of {leader.heading.origin} were sorted, so {stream.heading.origin} needs a clock "
+                f"or as many rows. They have {len(leader):,} and {len(stream):,}."
+            )
+    return alike
+
+
+def _trimmed(name: str, streams: list[Stream], findings: Findings) -> list[Stream]:
     """Cut streams that are joined by row to the shortest, as far as the user allows."""
     count = min(map(len, streams))
     excess = max(map(len, streams)) - count
+    if not excess:
+        return streams
+    trim, trim_start = max(s.spec.trim for s in streams), max(s.spec.trim_start for s in streams)
     shortens_stored = streams[0].role == "stored" and len(streams[0]) > count
-    if excess > options.trim + options.trim_start or shortens_stored:
+    if excess > trim + trim_start or shortens_stored:
         origins = {len(stream): stream.heading.origin for stream in reversed(streams)}
         found = " but ".join(f"{origins[n]} has {n:,} rows" for n in dict.fromkeys(map(len, streams)))
-        raise RowCountError(f"{name}: {found}" + " (stored units are never trimmed)" * shortens_stored)
+        raise RowCountError(
+            f"{name}: {found}" + (" (stored units are never trimmed)" if shortens_stored else "")
+        )
     cut = []
     for stream in streams:
-        leading = min(options.trim_start, len(stream) - count)
-        what = stream.role.removesuffix("s")
-        notes.tell(f"Dropped {{count}} leading {what} [row|rows] for --trim-start.", name, leading)
-        notes.tell(
-            f"Dropped {{count}} trailing {what} [row|rows] for --trim.", name, len(stream) - count - leading
-        )
+        leading = min(trim_start, len(stream) - count)
+        trailing, what = len(stream) - count - leading, stream.role.removesuffix("s")
+        findings.info(f"Dropped {{count}} leading {what} [row|rows] for --trim-start.", name, leading)
+        findings.info(f"Dropped {{count}} trailing {what} [row|rows] for --trim.", name, trailing)
         cut.append(stream.take(slice(leading, leading + count)))
     return cut
 
 
-def _shared_clock(streams: list[Stream], notes: Notes) -> Clock:
+def _shared_clock(streams: list[Stream], findings: Findings) -> Clock:
     """Rows that correspond one to one can borrow each other's clock."""
     clock = streams[0].clock
     if streams[0].role == "stored":
         return clock
     for stream in streams:
         for kind, fault in stream.clock.faults.items():
-            notes.warn(
-                f"Set aside the {kind} column of {{count}} [sequence|sequences], keeping the file's order.",
-                example=fault,
-            )
+            text = f"Ignored the {kind} column of {{count}} [sequence|sequences], and kept the file's order."
+            findings.warn(text, example=fault)
         if clock.time is None and stream.clock.time is not None:
             clock = replace(clock, time=stream.clock.time, end=stream.clock.end)
         if clock.frame is None:
@@ -142,7 +356,7 @@ def _shared_clock(streams: list[Stream], notes: Notes) -> Clock:
 
 def _grid(anchor: Stream, rows: Clock, seconds: float) -> Clock:
     if rows.time is None:
-        raise _needs_clock(anchor, "time")
+        raise anchor.needs_times()
     if (np.diff(rows.time) < 0).any():
         raise InputError(f"{anchor.heading.origin}: the rows are not in order of time, which --units needs.")
     first, last = ((rows.time[[0, -1]] + INSTANT) // seconds).tolist()
@@ -155,20 +369,58 @@ def _grid(anchor: Stream, rows: Clock, seconds: float) -> Clock:
     return Clock(time=edges[:-1], end=edges[1:])
 
 
-def _windows(units: Clock, anchor: Stream, stream: Stream, key: str, forced: bool) -> Windows | None:
-    clock = stream.clock
-    if key == "frame":
-        return _frame_windows(units, anchor, stream, forced)
+def _as_states(stream: Stream, units: Clock, findings: Findings) -> Stream:
+    """Tell a log of state changes from sampled labels: its classes come at no rate, and each row is new."""
+    time, traces = stream.clock.time, [trace for raters in stream.values.values() for trace in raters]
+    if stream.role != "labels" or time is None or stream.clock.end is not None or units.time is None:
+        return stream
+    is_slower = len(time) == 1 or np.diff(time).mean() > GAP * mean_step(units.time)
+    is_sampled = _has_a_rate(time) or (len(time) <= 3 and not is_slower)
+    if is_sampled or stream.spec.align == "time" or stream.spec.rate:
+        return stream
+    if not all(looks_like_classes(np.unique(trace[is_labelled(trace)]).tolist()) for trace in traces):
+        return stream
+    cells = [as_text(trace) for trace in traces]
+    if np.any([trace[1:] != trace[:-1] for trace in cells], axis=0).all():
+        findings.info("Read {count} [file|files] as a log of state changes: a row lasts until the next.")
+        return replace(stream, clock=replace(stream.clock, end=np.append(time[1:], np.inf)))
+    if is_slower and Timeline(len(time), time=time).step is None:
+        raise InputError(
+            f"{stream.heading.origin} has labels at uneven times, and does not say how long each lasts. Pass "
+            "--end-column next if a row lasts until the next, or --align time if the rows are samples."
+        )
+    return stream
+
+
+def _has_a_rate(time: NDArray[np.float64]) -> bool:
+    steps = np.diff(time)
+    return len(steps) >= 3 and bool(
+        np.mean(np.abs(steps - np.median(steps)) <= 0.1 * np.median(steps)) >= 0.75
+    )
+
+
+def _time_windows(units: Clock, anchor: Stream, stream: Stream) -> Windows | None:
+    clock, forced = stream.clock, stream.spec.align == "time"
     if clock.time is None or units.time is None:
-        raise _needs_clock(stream, "time")
+        raise stream.needs_times()
+    if units.spans_unknown:
+        raise InputError(
+            f"The units of {anchor.heading.origin} are words, whose ends are needed to line "
+            f"{stream.heading.origin} up with them. Give them with --timing-files."
+        )
     if clock.end is not None and stream.role == "labels":
-        too_long = np.nanmax(clock.end, initial=0) > _UNIT_MISTAKE * max(units.time.max(), 1)
-        if not forced and (too_long or _outside(clock, units).mean() > 0.5):
-            raise _different_clocks(anchor, stream, units)
+        if len(stream) and not forced:
+            latest = max(clock.time.max(), clock.end[np.isfinite(clock.end)].max(initial=0))
+            too_long = latest > UNIT_MISTAKE * max(units.time.max(), 1)
+            # One early event is no mistake, unless there is reason to doubt the unit of either clock.
+            in_doubt = stream.spec.time_unit not in (None, "s") or mean_step(units.time) >= SUSPECT_STEP
+            too_short = in_doubt and 0 < latest * UNIT_MISTAKE < np.ptp(units.time)
+            if too_long or too_short or _outside(clock, units).mean() > 0.5:
+                raise _different_clocks(anchor, stream, units)
         return None
     shorter, longer = sorted([np.ptp(units.time), np.ptp(clock.time)])
     windows = by_time(units, clock.time)
-    if not windows.size.any() or (0 < shorter < longer / _UNIT_MISTAKE and not forced):
+    if not windows.size.any() or (0 < shorter < longer / UNIT_MISTAKE and not forced):
         raise _different_clocks(anchor, stream, units)
     return windows
 
@@ -190,7 +442,7 @@ def _different_clocks(anchor: Stream, stream: Stream, units: Clock) -> InputErro
     )
 
 
-def _frame_windows(units: Clock, anchor: Stream, stream: Stream, forced: bool) -> Windows:
+def _frame_windows(units: Clock, anchor: Stream, stream: Stream) -> Windows:
     own, other = units.frame, stream.clock.frame
     # A file with a row for each frame counts from wherever its partner does.
     origin = min([1, *(int(frames[0]) for frames in (own, other) if frames is not None)])
@@ -198,7 +450,7 @@ def _frame_windows(units: Clock, anchor: Stream, stream: Stream, forced: bool) -
     other = np.arange(len(stream)) + origin if other is None else other
     shifted = {int(own[0]), int(other[0])} == {0, 1} and own[-1] != other[-1]
     windows = by_frame(own, other)
-    if (shifted and not forced) or not windows.size.any():
+    if (shifted and stream.spec.align != "frame") or not windows.size.any():
         raise InputError(
             f"{anchor.heading.origin} has frames {own[0]} to {own[-1]}, but {stream.heading.origin} has "
             f"{other[0]} to {other[-1]}, so they may count differently. Pass --align row to pair their rows "
@@ -207,23 +459,23 @@ def _frame_windows(units: Clock, anchor: Stream, stream: Stream, forced: bool) -
     return windows
 
 
-def _report(name: str, stream: Stream, units: Clock, windows: Windows | None, key: str, notes: Notes) -> None:
+def _report(
+    name: str, stream: Stream, units: Clock, windows: Windows | None, key: str, findings: Findings
+) -> None:
     what = stream.role.removesuffix("s")
     if windows is None:
         assert stream.clock.time is not None and stream.clock.end is not None
         points = ~(stream.clock.end > stream.clock.time)
-        notes.warn(
-            "{count} [event has|events have] no duration, so [it labels|they label] no unit.",
-            name,
-            int(points.sum()),
-        )
+        findings.warn(POINT_EVENTS, name, int(points.sum()))
         outside = int(_outside(stream.clock, units).sum())
-        notes.warn("Left out {count} [interval|intervals] before or after all the units.", name, outside)
+        findings.warn("Left out {count} [event|events] before or after all the units.", name, outside)
         return
     how = ", averaging rows within a unit" if windows.size.max() > 1 else ""
-    notes.tell(f"Joined {what} rows to the units on {key}{how}.", name)
-    notes.warn(
+    findings.info(f"Joined {what} rows to the units on {key}{how}.", name)
+    findings.warn(
         f"{{count}} [unit has|units have] no {what} row at their {key}.", name, int((windows.size == 0).sum())
     )
     unused = len(stream) - windows.rows_used(len(stream))
-    notes.warn(f"{{count}} {what} [row falls|rows fall] in no unit, and [was|were] left out.", name, unused)
+    findings.warn(
+        f"{{count}} {what} [row falls|rows fall] in no unit, and [was|were] left out.", name, unused
+    )

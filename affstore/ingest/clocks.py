@@ -1,4 +1,4 @@
-"""Reads frame numbers and times, and sets aside a clock that cannot be trusted. Nothing is sorted."""
+"""Reads times and frame numbers, puts rows in time order, and ignores a clock that cannot be trusted."""
 
 from dataclasses import replace
 
@@ -7,31 +7,29 @@ import numpy as np
 from affstore.errors import InputError
 from affstore.formats.clock import parse_seconds
 from affstore.formats.table import Block, Floats
-from affstore.ingest import vocabulary
 from affstore.ingest.columns import Roles
-from affstore.ingest.description import Reading
+from affstore.ingest.findings import Findings
 from affstore.ingest.options import SECONDS_PER_UNIT
 from affstore.ingest.streams import Clock, Stream
+from affstore.warehouse.timeline import mean_step, usual_step
 
-# Whole-number timestamps this far apart are rarely seconds.
-_SUSPECT_STEP = 4
+# Two clocks whose steps or spans differ this much are in different units.
+UNIT_MISTAKE = 200
+# Timestamps this far apart are rarely seconds.
+SUSPECT_STEP = 4
 _FASTEST_VIDEO = 500
 # Unix time in seconds is far below this, and in milliseconds far above.
 _LATEST_SECOND = 1e11
-
-
-def time_unit(roles: Roles, role: str, reading: Reading) -> str | None:
-    """The unit that the user, the layout or the column's own name gives."""
-    name = roles.columns.plain[roles.single[role]]
-    return (vocabulary.TIME | vocabulary.START | vocabulary.END).get(name) or reading.time_unit
+_FEWEST_COUNTED_ROWS = 8
 
 
 def read_seconds(block: Block, column: int, unit: str | None) -> Floats:
+    """Frames and samples stay as they are."""
     if (typed := block.seconds(column)) is not None:
         return typed
     if block.are_numeric([column])[0]:
         numbers = block.numbers([column])[:, 0]
-        scale = SECONDS_PER_UNIT[unit or "s"]
+        scale = SECONDS_PER_UNIT.get(unit or "s", 1.0)
         # Dividing keeps 10230 ms the same number as 10.23 s.
         return numbers * scale if scale >= 1 else numbers / round(1 / scale)
     cells = block.text(column)
@@ -45,71 +43,146 @@ def read_seconds(block: Block, column: int, unit: str | None) -> Floats:
     return np.array(seconds, np.float64)
 
 
-def checked(stream: Stream, roles: Roles, reading: Reading) -> Clock:
+def in_time_order(stream: Stream, counter: Floats | None, roles: Roles, findings: Findings) -> list[Stream]:
+    """Return the stream with its rows in order, or one for each restart. Otherwise it is refused."""
+    order, tool = stream.spec.order, roles.columns.tool
+    column, ticks = _ordering_column(stream.clock, counter, roles)
+    known = np.flatnonzero(~np.isnan(ticks))
+    resets = known[1:][np.diff(ticks[known]) < 0]
+    if not resets.size or order == "file":
+        return [stream]
+    if order == "split":
+        findings.info("Started a new sequence at {count} [reset|resets] of the clock.", count=len(resets))
+        pieces = np.split(np.arange(len(stream)), resets)
+        return [replace(stream.take(rows), suffix=f"{stream.suffix}_{n}") for n, rows in enumerate(pieces, 1)]
+    name = roles.columns.names[column] or f"column {column + 1}"
+    if order != "sort" and not tool.interleaved:
+        raise InputError(
+            f"{stream.where(resets[0])}: {name!r} runs backwards, so the rows are not in time order. Pass "
+            "--order sort to sort them, --order split to start a new sequence at each reset, or --order file "
+            f"to keep the file's order.{_another_way(stream, int(resets[0]), roles)}"
+        )
+    if len(known) < len(ticks):
+        raise InputError(f"{stream.where(np.isnan(ticks).argmax())} has no {name!r}, so it cannot be sorted.")
+    findings.info(f"Sorted the rows of {{count}} [sequence|sequences] by {name!r}.")
+    return [stream.sorted_by(ticks)]
+
+
+def _ordering_column(clock: Clock, counter: Floats | None, roles: Roles) -> tuple[int, Floats]:
+    """Choose the column that says what order the rows belong in. With none, there are no ticks."""
+    if clock.time is not None and _moves(clock.time):
+        return roles.single["time"], clock.time
+    if clock.frame is not None and _moves(clock.frame) and not (clock.frame % 1 > 0).any():
+        return roles.single["frame"], clock.frame.astype(np.float64)
+    if roles.counter is not None and counter is not None and len(counter) >= _FEWEST_COUNTED_ROWS:
+        steps = np.diff(np.sort(counter))
+        if steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.01):
+            return roles.counter, counter
+    return 0, np.empty(0)
+
+
+def _moves(ticks: np.ndarray) -> bool:
+    known = ticks[np.isfinite(ticks)]
+    return len(known) > 1 and bool(np.ptp(known))
+
+
+def _another_way(stream: Stream, row: int, roles: Roles) -> str:
+    """Name a column that changes where the clock is reset, if the first rows show one."""
+    columns = roles.columns
+    place = int(np.searchsorted(columns.block.lines, stream.lines[row]))
+    for column in roles.free[:50]:
+        if columns.is_identifier(column) or columns.numbers(column) is None:
+            cells = columns.block.text(column)
+            if place >= len(cells) or cells[place] != cells[place - 1]:
+                return (
+                    f" If {columns.names[column]!r} tells recordings apart, name it with --sequence-column."
+                )
+    return " If a column tells recordings apart, name it with --sequence-column."
+
+
+def checked(stream: Stream, roles: Roles, findings: Findings) -> Clock:
     """Return the stream's clock without its faulty parts, and with times if a rate gives them."""
-    clock = stream.clock
-    if clock.end is not None and clock.time is not None and stream.role != "features":
-        _check_intervals(stream, clock.time, clock.end)
-        return replace(clock, frame=None)
     frame, time, end = (
         None if ticks is None or np.isnan(ticks).all() else ticks.astype(np.float64, copy=False)
-        for ticks in (clock.frame, clock.time, clock.end)
+        for ticks in (stream.clock.frame, stream.clock.time, stream.clock.end)
     )
     faults = {}
-    if frame is not None and (fault := _order_fault(stream, "frame", frame)):
+    if frame is not None and (fault := _frame_fault(stream, frame)):
         frame, faults["frame"] = None, fault
-    if time is not None and (
-        fault := _order_fault(stream, "time", time) or _unit_fault(stream, roles, reading, time)
-    ):
+    if time is not None and (fault := _time_fault(stream, time) or _unit_fault(stream, roles, time)):
         time, faults["time"] = None, fault
     if time is None or end is None or not (end > time).all():
         end = None
-    numbers = None if frame is None else frame.astype(np.int64)
-    return with_rate(Clock(numbers, time, end, faults, reading.row_per_frame), len(stream), reading)
+    if time is not None and stream.role == "features":
+        _check_step(stream, roles, time, findings)
+    clock = Clock(None if frame is None else frame.astype(np.int64), time, end, faults=faults)
+    return clock.with_rate(stream.heading.rate or stream.spec.rate, len(stream))
 
 
-def with_rate(clock: Clock, rows: int, reading: Reading) -> Clock:
-    if reading.rate is None or clock.time is not None:
-        return clock
-    steps = np.arange(rows) if clock.frame is None else clock.frame - min(1, clock.frame[0])
-    faults = {kind: fault for kind, fault in clock.faults.items() if kind != "time"}
-    return replace(clock, time=steps / reading.rate, faults=faults)
-
-
-def _order_fault(stream: Stream, kind: str, ticks: Floats) -> str | None:
-    what = "frame number" if kind == "frame" else "time"
-    if (absent := ~np.isfinite(ticks)).any():
-        return f"{stream.where(absent.argmax())}: the {what} is missing"
-    if (steps := np.diff(ticks)).size and steps.min() <= 0:
-        row = int((steps <= 0).argmax())
-        trouble = "stands still" if steps[row] == 0 else "runs backwards"
-        if steps[row] < 0 and ticks[row + 1] <= ticks[0]:
-            trouble += " (if another recording starts there, tell them apart with --sequence-column)"
-        return f"{stream.where(row + 1)}: the {what} {trouble}"
-    if kind == "frame" and (odd := (ticks % 1 != 0) | (np.abs(ticks) > 2**53)).any():
+def _frame_fault(stream: Stream, frames: Floats) -> str | None:
+    if (absent := ~np.isfinite(frames)).any():
+        return f"{stream.where(absent.argmax())}: the frame number is missing"
+    if (odd := (frames % 1 != 0) | (np.abs(frames) > 2**53)).any():
         return f"{stream.where(odd.argmax())}: the frame number is not a whole number"
+    if (late := np.diff(frames) <= 0).any():
+        return f"{stream.where(late.argmax() + 1)}: the frame number does not rise"
     return None
 
 
-def _unit_fault(stream: Stream, roles: Roles, reading: Reading, time: Floats) -> str | None:
+def _time_fault(stream: Stream, time: Floats) -> str | None:
+    if (absent := ~np.isfinite(time)).any():
+        return f"{stream.where(absent.argmax())}: the time is missing"
+    steps = np.diff(time)
+    if (steps < 0).any():
+        return f"{stream.where((steps < 0).argmax() + 1)}: the time runs backwards"
+    if steps.size and not steps.any():
+        return f"{stream.heading.origin}: the time is the same in every row"
+    # Joining these on time would average them, and they may be different raters' or dimensions'.
+    if (
+        stream.role == "labels"
+        and len(time) >= 4
+        and 2 * (steps == 0).sum() >= len(time)
+        and stream.spec.align != "time"
+    ):
+        return (
+            f"{stream.heading.origin}: most times stand in several rows (to average those, pass --align time)"
+        )
+    return None
+
+
+def _unit_fault(stream: Stream, roles: Roles, time: Floats) -> str | None:
     """`time` is in seconds unless it cannot be, but a `timestamp` is in whatever its writer chose."""
-    if len(time) < 2 or time_unit(roles, "time", reading):
+    column = roles.single["time"]
+    is_written_as_time = roles.columns.numbers(column) is None
+    if len(time) < 2 or roles.stated_unit("time") or is_written_as_time:
         return None
-    if time[0] < _LATEST_SECOND and roles.columns.plain[roles.single["time"]] != "timestamp":
+    if time[0] < _LATEST_SECOND and roles.columns.plain[column] != "timestamp":
         return None
-    step = float(np.median(np.diff(time)))
-    too_slow = step >= _SUSPECT_STEP and not (time % 1).any()
-    too_fast = "success" in roles.single and step < 1 / _FASTEST_VIDEO
-    if not (too_slow or too_fast or time[0] >= _LATEST_SECOND):
+    step, is_video = usual_step(time), "success" in roles.single
+    if roles.columns.tool.time_unit and not is_video:
         return None
+    if step < SUSPECT_STEP and time[0] < _LATEST_SECOND and not (is_video and step < 1 / _FASTEST_VIDEO):
+        return None
+    side = stream.role.removesuffix("s")
     return (
-        f"{stream.heading.origin}: timestamps {step:g} apart are unlikely to be seconds "
-        f"(give their unit with {reading.dialect.flag('time-unit')}, or {stream.role[:-1]} rows a second "
-        f"with --{stream.role[:-1]}-rate)"
+        f"{stream.heading.origin}: timestamps {step:g} apart are unlikely to be seconds (give their unit "
+        f"with {stream.spec.flag('time-unit')}, or {side} rows a second with --{side}-rate)"
     )
 
 
-def _check_intervals(stream: Stream, start: Floats, end: Floats) -> None:
-    # A point event has no end.
-    if (bad := ~np.isfinite(start) | (end < start)).any():
-        raise InputError(f"{stream.where(bad.argmax())}: the interval has no start, or ends before it.")
+def _check_step(stream: Stream, roles: Roles, time: Floats, findings: Findings) -> None:
+    """Remember the step, so that a later file in another unit of time is noticed even if it is resampled."""
+    spec, step = stream.spec, mean_step(time)
+    if not step:
+        return
+    findings.learn(spec, "steps", [step])
+    if "time_unit" in spec.given or (spec.time_unit and not spec.clocks):
+        findings.learn(spec, "clocks", [roles.columns.plain[roles.single["time"]]])
+    elif spec.steps and not min(spec.steps) / UNIT_MISTAKE < step < max(spec.steps) * UNIT_MISTAKE:
+        raise InputError(
+            f"{stream.heading.origin} has rows {step:g} s apart, where earlier files had "
+            f"{spec.steps[0]:g} s. Give the unit of its times with --time-unit."
+        )
+    repeats = int((np.diff(time) == 0).sum())
+    say = findings.info if roles.columns.tool.interleaved else findings.warn
+    say("{count} [row has|rows have] the same time as the row before.", roles.part.file_name, repeats)

@@ -1,198 +1,236 @@
-"""Chooses a file's feature columns. A clock, a name or a label must never be among them."""
+"""Chooses a file's feature columns by their names and types. `screening` then judges their content."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
+from affstore.errors import InputError, listing
+from affstore.formats.table import normalised
+from affstore.ingest.columns import (
+    CLOCKS,
+    DIMENSIONS,
+    IDENTIFIERS,
+    LACKS,
+    REMARKS,
+    TIME_UNITS,
+    Columns,
+    Roles,
+    words,
+)
+from affstore.ingest.findings import Findings
+from affstore.ingest.streams import Context
 
-from affstore.errors import InputError, listing, unknown
-from affstore.formats.table import Block, Floats
-from affstore.ingest import vocabulary
-from affstore.ingest.columns import Columns, Roles
-from affstore.ingest.notes import Notes
-from affstore.ingest.pairing import Part
-from affstore.ingest.vocabulary import plain
+_LABELS = DIMENSIONS | {
+    "class",
+    "classid",
+    "label",
+    "labels",
+    "target",
+    "emotion",
+    "goldstandard",
+    "unusedtargetlabel",
+}
+# With these around it, a label's name still names a rating, as in `Valence(mean)`.
+_OF_A_RATING = frozenset(
+    ["mean", "avg", "median", "sd", "std", "rating", "label", "level", "class", "gold", "true"]
+)
+# What an index is called once R has read it back.
+_ROW_NAMES = ("X", "X.1", "...1", "V1")
+_TRACKING = ("face", "confidence", "success")
+_SOMETIMES_RESERVED = ("power", "face", "confidence", "success", "facescore", LACKS)
+_NAMES = "they name, count or time the rows"
+_LIKE_LABELS = "they are named like labels"
+_TEXT = "they hold text or classes"
+HOW_TO_KEEP = "To keep one, pass --columns '*' --columns NAME."
 
-_FEWEST_ROWS = 8
-# A clock may start again where no column says that a new recording does.
-_RISING_SHARE = 0.9
 
-
-def find_features(
-    block: Block,
-    roles: Roles,
-    part: Part,
-    insisted_names: Collection[str],
-    dimensions: Iterable[str],
-    notes: Notes,
-) -> None:
-    """Choose the feature columns: all the numbers that are nothing else, unless the user says."""
-    columns, reading, taken = roles.columns, part.reading, roles.taken
-    for text in reading.exclude:
-        taken.update(found := columns.matching(text))
-        notes.used.update([text] if found else [])
-    free = [column for column in range(len(columns.names)) if column not in taken]
-    roles.blank = [column for column in free if not columns.names[column] and not any(block.text(column))]
+def find_features(roles: Roles, context: Context, findings: Findings) -> None:
+    """Choose all the numbers that are nothing else. Once a set's columns are decided, files follow that."""
+    columns, spec, key = roles.columns, roles.part.spec, roles.part.set
+    excluded = set()
+    for text in spec.exclude:
+        if found := columns.matching(text):
+            excluded.update(found)
+            findings.matched.add(("exclude", text))
+    free = [column for column in roles.free if column not in excluded]
+    roles.blank = [c for c in free if not columns.names[c] and not any(columns.block.text(c))]
     free = [column for column in free if column not in roles.blank]
-    if reading.set_separator:
+    if spec.set_separator and any(spec.set_separator in name for name in columns.names):
         for column in free:
-            name, separator, feature = columns.names[column].partition(reading.set_separator)
+            name, separator, feature = columns.names[column].partition(spec.set_separator)
             if separator:
                 roles.features.setdefault(name, {})[feature] = column
-        return
+                findings.samples[name].kept.add(feature)
+    elif context.predicting:
+        _features_for_model(roles, free, context.sets)
+    elif chosen := _choose(roles, free, context, findings):
+        roles.features[key] = {columns.names[c] or f"column_{c + 1}": c for c in chosen}
+    for key in roles.features.keys() & context.sets.keys():
+        roles.features[key] = in_order(columns.origin, roles.features[key], key, context, findings)
+    if not roles.features and not roles.labels:
+        separator = ", or what separates its values with --separator" if len(columns.names) == 1 else ""
+        raise InputError(
+            f"{columns.origin} has no columns of numbers to be features, among {listing(columns.names, 6)}. "
+            f"Name its labels with --label{separator}."
+        )
+
+
+def _choose(roles: Roles, free: list[int], context: Context, findings: Findings) -> list[int]:
+    columns, spec, key = roles.columns, roles.part.spec, roles.part.set
     # A column that the user names outright is a feature whatever it is called.
-    insisted = {c for text in reading.columns for c in columns.exactly(text)}
-    if reading.columns:
-        chosen = {c for text in reading.columns for c in _require_matches(columns, text)}
+    insisted = {column for text in spec.columns for column in columns.exactly(text)}
+    if spec.columns:
+        for text in spec.columns:
+            if "columns" in spec.given and not columns.matching(text):
+                raise columns.no_such(text, "--columns")
+            findings.samples[key].kept.update(columns.names[c] for c in columns.outright(text))
+        if "*" in spec.columns and not columns.named:
+            findings.samples[key].kept.add(columns.names[0])  # the answer to `_check_for_unnamed_clock`
+        chosen = {column for text in spec.columns for column in columns.matching(text)}
         free = sorted((chosen & set(free)) | (insisted & set(roles.single.values())))
-    insisted |= {column for column in free if columns.names[column] in insisted_names}
-    reasons = _reasons_to_leave_out(block, roles, [c for c in free if c not in insisted], dimensions)
-    tracking = [roles.single[role] for role in ("face", "confidence", "success") if role in roles.single]
-    reasons["describe the tracking"] = [column for column in tracking if column not in insisted]
-    for reason, left in reasons.items():
-        if left:
-            say = notes.warn if "text" in reason else notes.tell
-            names = listing(columns.names[c] or f"column {c + 1}" for c in left)
-            say(f"Not features, as they {reason}: {names}.")
-    left_out = {column for left in reasons.values() for column in left}
+    decided, left_before = set(context.sets.get(key, ())), set(context.spec.left_out.get(key, ()))
+    doubtful = [c for c in free if c not in insisted and columns.names[c] not in decided]
+    left_out = {column: "they were before" for column in doubtful if columns.names[column] in left_before}
+    left_out |= _reasons(roles, [column for column in doubtful if column not in left_out], context.dimensions)
     features = [column for column in free if column not in left_out]
-    if features and features[0] not in insisted and not reading.columns:
-        _check_for_unnamed_clock(block, columns, features, notes)
-    _point_out_namesakes([columns.names[c] for c in features if c not in insisted], roles.labels, notes)
-    if features:
-        roles.features[part.set] = {columns.names[c] or f"column_{c + 1}": c for c in features}
+    findings.left_out[key].update(columns.names[column] for column in left_out if columns.named)
+    if context.deciding and key not in context.sets:
+        tracking = {roles.single[role] for role in _TRACKING if role in roles.single} - insisted
+        _report(columns, left_out | dict.fromkeys(sorted(tracking), "they describe the tracking"), findings)
+        _check_for_unnamed_clock(roles, features)
+        _warn_of_namesakes([columns.names[c] for c in features if c not in insisted], roles.labels, findings)
+    return features
 
 
-def _point_out_namesakes(features: list[str], dimensions: Iterable[str], notes: Notes) -> None:
+def _reasons(roles: Roles, doubtful: list[int], dimensions: Iterable[str]) -> dict[int, str]:
+    columns = roles.columns
+    row_names = _row_names(columns)
+    labels = (
+        _LABELS | set(map(normalised, dimensions)) | ({"power"} if "expectancy" in columns.plain else set())
+    )
+    reasons = {}
+    for column in doubtful:
+        name = columns.plain[column]
+        if columns.is_the_tools_own(column):
+            reasons[column] = f"they are the bookkeeping of {columns.tool.name}"
+        elif column in row_names or columns.is_bookkeeping(column):
+            reasons[column] = _NAMES
+        elif (name in labels or _is_rating(columns.names[column])) and name not in columns.tool.estimates:
+            reasons[column] = _LIKE_LABELS
+        # Left empty, a remark is text that nobody wrote, not a feature that is all missing.
+        elif not _is_numeric(columns, column) or (name in REMARKS and not any(columns.block.text(column))):
+            reasons[column] = _TEXT
+    return reasons
+
+
+def _is_numeric(columns: Columns, column: int) -> bool:
+    return column not in columns.block.heading.declared_text and columns.block.are_numeric([column])[0]
+
+
+def is_plainly_a_feature(name: str) -> bool:
+    """Say whether no table could take a column of this name for anything else."""
+    plain = normalised(name)
+    reserved = (CLOCKS, IDENTIFIERS, TIME_UNITS, _LABELS, REMARKS, _SOMETIMES_RESERVED)
+    is_id = words(name)[-1:] == ["id"] or plain.startswith("identity")
+    return not (is_id or _is_rating(name) or any(plain in names for names in reserved))
+
+
+def _is_rating(name: str) -> bool:
+    return "".join(word for word in words(name) if word not in _OF_A_RATING) in DIMENSIONS
+
+
+def _report(columns: Columns, left_out: Mapping[int, str], findings: Findings) -> None:
+    for reason in dict.fromkeys(left_out.values()):
+        names = [columns.names[c] or f"column {c + 1}" for c in left_out if left_out[c] == reason]
+        text = f"Left out of the features, as {reason}: {listing(names)}."
+        # A tool's own columns, and the names of the rows, are no surprise.
+        surprising = [c for c in left_out if left_out[c] == reason and columns.names[c]]
+        if reason == _TEXT:
+            findings.warn(text)
+        elif reason in (_NAMES, _LIKE_LABELS) and any(_is_numeric(columns, c) for c in surprising):
+            findings.warn(f"{text} {HOW_TO_KEEP}")
+        else:
+            findings.info(text)
+
+
+def _row_names(columns: Columns) -> set[int]:
+    """Find leading columns that only count or time the rows, though no usable name says so."""
+    if columns.names[0] == "" or (columns.names[0] in _ROW_NAMES and columns.counts_rows(0)):
+        return {0}
+    # An ignored header is not trusted to name columns, but its first names cannot have shifted.
+    leading = [normalised(name) in CLOCKS | IDENTIFIERS for name in columns.block.heading.ignored]
+    return set(range([*leading, False].index(False)))
+
+
+def _check_for_unnamed_clock(roles: Roles, features: list[int]) -> None:
+    """Leaving it out would not do, as the rows could then be joined to the wrong labels."""
+    columns = roles.columns
+    if columns.named or roles.part.spec.columns or features[:1] != [0]:
+        return
+    if columns.counts_rows(0) and not columns.counts_rows(features[-1]):
+        raise InputError(
+            f"{columns.origin} does not name its columns, and the first rises in even steps, as a clock "
+            "does. Pass --time-column 1, --frame-column 1 or --exclude 1, or keep it as a feature with "
+            "--columns '*'."
+        )
+
+
+def _warn_of_namesakes(features: list[str], dimensions: Iterable[str], findings: Findings) -> None:
     for dimension in dimensions:
         word = re.compile(rf"(?<![a-z]){re.escape(dimension)}(?![a-z])", re.IGNORECASE)
         if len(dimension) > 2 and (alike := list(filter(word.search, features))):
-            notes.warn(
+            findings.warn(
                 f"The features {listing(alike)} are named after the label {dimension!r}. "
                 "If they were derived from it, leave them out with --exclude."
             )
 
 
-def _require_matches(columns: Columns, text: str) -> list[int]:
-    if found := columns.matching(text):
-        return found
-    raise InputError(f"{columns.origin}, --columns: {unknown('column', text, columns.names)}")
-
-
-def _reasons_to_leave_out(
-    block: Block, roles: Roles, free: list[int], dimensions: Iterable[str]
-) -> dict[str, list[int]]:
-    columns = roles.columns
-    labels = vocabulary.LABELS | {plain(name) for name in dimensions}
-    if "expectancy" in columns.plain:
-        labels |= {"power"}
-    if "facescore" in columns.plain:
-        labels -= {"valence", "arousal"}  # py-feat's own estimates
-    bookkeeping = {c for c in free if columns.plain[c] in vocabulary.BOOKKEEPING}
-    bookkeeping |= _row_names(block, columns) & set(free)
-    suspects = (
-        c for c in free if c not in bookkeeping and vocabulary.PERHAPS_CLOCK.fullmatch(columns.plain[c])
-    )
-    bookkeeping |= {column for column in suspects if _keeps_rising(block, roles, column)}
-    rest = [c for c in free if c not in bookkeeping and columns.plain[c] not in labels]
-    numeric = block.are_numeric(rest)
-    remarks = {c for c in rest if columns.plain[c] in vocabulary.REMARKS and not any(block.text(c))}
-    text = block.heading.declared_text | remarks
-    return {
-        "name, count or time the rows": sorted(bookkeeping),
-        "are named like labels (--label or --columns takes one by name)": [
-            c for c in free if c not in bookkeeping and columns.plain[c] in labels
-        ],
-        "hold text or classes": [c for c, ok in zip(rest, numeric, strict=True) if not ok or c in text],
-    }
-
-
-def _row_names(block: Block, columns: Columns) -> set[int]:
-    """Find leading columns that only count or time the rows, though no usable name says so."""
-    if columns.names[0] == "" or (columns.names[0] in vocabulary.ROW_NAMES and _rises_evenly(block, 0)):
-        return {0}
-    # An ignored header is not trusted to name columns, but its first names cannot have shifted.
-    leading = [plain(name) in vocabulary.BOOKKEEPING for name in block.heading.ignored]
-    return set(range([*leading, False].index(False)))
-
-
-def _check_for_unnamed_clock(block: Block, columns: Columns, features: list[int], notes: Notes) -> None:
-    first, last = features[0], features[-1]
-    if first != 0 or not _rises_evenly(block, first) or _rises_evenly(block, last):
-        return
-    if columns.named:
-        notes.warn(
-            f"The feature {columns.names[first]!r} rises in even steps, as a clock does. "
-            "If it is one, name it with --time-column or --frame-column."
-        )
-        return
-    raise InputError(
-        f"{columns.origin} does not name its columns, and the first rises in even steps, as a clock does. "
-        "Pass --time-column 1, --frame-column 1 or --exclude 1, or keep it as a feature with --columns '*'."
-    )
-
-
-def _keeps_rising(block: Block, roles: Roles, column: int) -> bool:
-    """Judge by the whole block, as a slow signal such as a stress index may rise for a while."""
-    steps = _steps(block, column)
-    if not steps.any():
-        return False
-    subject = [roles.single["subject"]] if "subject" in roles.single else []
-    within = np.ones(len(steps), bool)
-    for names in map(block.text, roles.sequence + roles.recording + subject):
-        within &= names[1:] == names[:-1]
-    return bool(np.mean((steps[within] if within.any() else steps) > 0) >= _RISING_SHARE)
-
-
-def _rises_evenly(block: Block, column: int) -> bool:
-    steps = _steps(block, column)
-    return bool(steps.min() > 0 and steps.max() <= 1.1 * steps.min())
-
-
-def _steps(block: Block, column: int) -> Floats:
-    """The changes from row to row, or just 0 where there is too little to judge by."""
-    if len(block) < _FEWEST_ROWS or not block.are_numeric([column])[0]:
-        return np.zeros(1)
-    with np.errstate(invalid="ignore"):
-        return np.diff(block.numbers([column])[:, 0])
-
-
-def features_for_model(roles: Roles, part: Part, wanted: Mapping[str, Sequence[str]]) -> None:
+def _features_for_model(roles: Roles, free: list[int], wanted: Mapping[str, Sequence[str]]) -> None:
     """A file need not say which of a model's feature sets it holds, so go by its columns."""
-    columns = roles.columns
-    found = roles.features.pop(part.set, {})
-    places = {name: column for column, name in enumerate(columns.names) if column not in roles.excluded}
+    columns, own = roles.columns, roles.part.set
+    usable = range(len(columns.names)) if columns.named else free
+    places = {columns.names[column]: column for column in usable}
     shares = {key: len(places.keys() & set(names)) for key, names in wanted.items()}
     complete = [key for key in wanted if shares[key] == len(wanted[key])]
-    first = part.set if part.set in wanted else max(complete or wanted, key=shares.__getitem__)
+    first = own if own in wanted else max(complete or wanted, key=shares.__getitem__)
     claimed: set[str] = set()
     for key in dict.fromkeys([first, *complete]):
         if claimed.isdisjoint(wanted[key]):
             claimed.update(wanted[key])
             roles.features[key] = {name: places[name] for name in wanted[key] if name in places}
-    extra = {name: column for name, column in found.items() if name not in claimed}
-    last = max(roles.features[first].values(), default=0)
-    if not columns.named and first in complete and any(column > last for column in extra.values()):
-        raise InputError(
-            f"{columns.origin} has {len(columns.names)} unnamed columns, and the model's end at column "
-            f"{last + 1}, so they may be other ones. If they are the same, leave out the rest with "
-            f"--exclude {last + 2}-{len(columns.names)}."
-        )
-    roles.features[first] |= extra
+    extra = [column for column in free if columns.names[column] not in claimed]
+    if texts := roles.part.spec.columns:
+        extra = sorted(set(extra) & {column for text in texts for column in columns.matching(text)})
+    no_features = _reasons(roles, extra, ())
+    roles.features[first] |= {columns.names[c]: c for c in extra if c not in no_features}
 
 
 def in_order(
-    origin: str, found: dict[str, int], wanted: Sequence[str], ignore_extra: bool, notes: Notes
+    origin: str, found: dict[str, int], key: str, context: Context, findings: Findings
 ) -> dict[str, int]:
     """Match columns by name to those that a feature set already has."""
+    wanted, owner = context.sets[key], "the model" if context.predicting else f"the feature set {key!r}"
     lacking = [name for name in wanted if name not in found]
-    extra = sorted(found.keys() - set(wanted), key=found.__getitem__)
-    if lacking or (extra and not ignore_extra):
+    extra = sorted(found.keys() - {*wanted, *context.spec.left_out.get(key, ())}, key=found.__getitem__)
+    if lacking or (extra and key not in context.open_sets):
+        advice = (
+            ""
+            if context.predicting
+            else " Choose with --columns or --exclude, or name another set with --set."
+        )
         raise InputError(
-            f"{origin} does not have the columns of {'the model' if ignore_extra else 'its feature set'}. "
-            f"It lacks: {listing(lacking)}. It adds: {listing(extra)}."
-            + ("" if ignore_extra else " Choose with --columns or --exclude, or name another set with --set.")
+            f"{origin} does not have the columns of {owner}. "
+            f"It lacks: {listing(lacking)}. It adds: {listing(extra)}.{advice}"
+        )
+    last = max(found[name] for name in wanted)
+    if beyond := [
+        found[name] + 1 for name in extra if found[name] > last and name == f"column_{found[name] + 1}"
+    ]:
+        raise InputError(
+            f"{origin} has unnamed columns beyond column {last + 1}, where those of {key!r} end, so they may "
+            f"all be other ones. If they are the same, leave out the rest with "
+            f"--exclude {beyond[0]}-{beyond[-1]}."
         )
     if extra:
-        notes.tell(f"Ignored columns that the model does not use: {listing(extra)}.")
+        say = findings.info if context.predicting else findings.warn
+        say(f"Ignored columns that {owner} does not use: {listing(extra)}.")
     return {name: found[name] for name in wanted}

@@ -1,59 +1,105 @@
-"""Says which rows of a table make up each sequence, whose it is, and which face it follows."""
+"""Says which rows of a table make up each sequence, whose it is and in which split."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from affstore.errors import InputError, listing
-from affstore.formats.table import Integers
+from affstore.formats.dialect import Dialect
+from affstore.formats.opening import open_table
+from affstore.formats.table import Integers, normalised
 from affstore.ingest.columns import Roles
-from affstore.ingest.notes import Notes
-from affstore.ingest.pairing import Part
-from affstore.ingest.streams import Stream
+from affstore.ingest.findings import Findings
+from affstore.ingest.streams import Cells, Context, Stream
 
-# Whole columns, by their role or their position.
-Cells = dict[str | int, NDArray[Any]]
-Rows = slice | Integers
+_SPLITS = {
+    "train": ("train", "training", "trainset"),
+    "devel": ("devel", "dev", "development", "val", "valid", "validation", "validationset"),
+    "test": ("test", "tests", "testing", "testset"),
+}
 
 
-def sequences(whole: Stream, cells: Cells, roles: Roles, notes: Notes) -> Iterator[tuple[str | None, Rows]]:
-    """Group the rows by sequence. They keep the file's order, even where sequences interleave."""
+def divided(
+    whole: Stream, cells: Cells, roles: Roles, context: Context, findings: Findings, by_trial: bool
+) -> Iterator[tuple[Stream, Cells]]:
+    """Yield each sequence's rows, and each rater's, in the file's order, even where they interleave."""
+    part = roles.part
+    if "split" in cells:
+        splits = cells["split"]
+        for spelling in dict.fromkeys(splits.tolist()):
+            rows = splits == spelling
+            splits[rows] = standard_split(spelling, whole.where(rows.argmax()))
+    if "subject" in cells and context.spec.subjects == "same":
+        spellings = one_spelling_each(set(cells["subject"].tolist()) - {None})
+        cells["subject"] = np.array([spellings.get(name) for name in cells["subject"].tolist()], object)
+    naming, trials = _dividing_columns(whole, cells, roles, findings, by_trial)
+    raters = [cells["rater"]] if "rater" in cells and _tells_apart(cells["rater"]) else []
+    for key, rows in _groups(whole, [*naming, *trials, *raters]).items():
+        rows = _one_face(whole, rows, cells, roles, findings)
+        everything = len(rows) == len(whole)
+        stream = whole if everything else whole.take(rows)
+        own = cells if everything else {role: column[rows] for role, column in cells.items()}
+        stream.sequence = "_".join(key[: len(naming)]) or None
+        stream.suffix = "".join(f"_{name}" for name in key[len(naming) : len(naming) + len(trials)])
+        stream.rater = key[-1] if raters else part.names.get("rater")
+        stream.subject = _constant(stream, own, "subject", roles)
+        stream.split = _constant(stream, own, "split", roles)
+        if "lacks" in own:
+            lacking = (own["lacks"][0] or "").split(part.spec.set_separator)
+            stream.features = {key: spool for key, spool in stream.features.items() if key not in lacking}
+        yield stream, own
+
+
+def _dividing_columns(
+    whole: Stream, cells: Cells, roles: Roles, findings: Findings, by_trial: bool
+) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
+    """Return the columns that name the sequences, and those that divide them further.
+
+    Several people are never one recording. Nor are their trials, unless one clock runs through them.
+    """
     if roles.sequence:
-        columns = [cells[column] for column in roles.sequence]
-    elif whole.role == "features" and "subject" in cells and _tells_apart(cells["subject"]):
-        columns = _by_subject(whole, cells, roles, notes)
-    else:
-        yield None, slice(None)
-        return
-    for key, rows in _groups(whole, columns).items():
-        yield "_".join(key), rows
+        return [cells[column] for column in roles.sequence], []
+    is_table = whole.role == "features" or not roles.part.identity
+    people = [cells["subject"]] if is_table and "subject" in cells and _tells_apart(cells["subject"]) else []
+    clock = cells.get("time", cells.get("frame"))
+    trials: list[int] = []
+    for column in roles.recording if people or by_trial else ():
+        columns = [*people, *(cells[trial] for trial in trials)]
+        if clock is not None and not any(
+            _restarts(clock[rows], cells[column][rows]) for rows in _groups(whole, columns).values()
+        ):
+            continue
+        # A table with a row for each trial has trials for its units.
+        if _tells_apart(cells[column]) and len(_groups(whole, [*columns, cells[column]])) <= len(whole) / 2:
+            trials.append(column)
+    if people or trials:
+        dividers = [roles.single["subject"], *trials] if people else trials
+        names = " and ".join(roles.columns.names[column] for column in dividers)
+        findings.info(f"Made a sequence of each {names}. Choose otherwise with --sequence-column.")
+    if trials and "subject" in cells and not roles.part.identity and None not in cells["subject"]:
+        people = [cells["subject"]]  # one person's file gives the names that the whole table would
+    return people, [cells[column] for column in trials]
+
+
+def _restarts(ticks: NDArray[Any], trials: NDArray[Any]) -> bool:
+    steps = np.diff(ticks)
+    return bool((steps < 0).any() or ((steps == 0) & (trials[1:] != trials[:-1])).any())
 
 
 def _tells_apart(column: NDArray[Any]) -> bool:
     return bool((column != column[0]).any()) and None not in column
 
 
-def _by_subject(whole: Stream, cells: Cells, roles: Roles, notes: Notes) -> list[NDArray[Any]]:
-    """Several people are never one recording. Nor are their trials, unless one clock runs through them."""
-    names, columns = [roles.columns.names[roles.single["subject"]]], [cells["subject"]]
-    clock = cells.get("time", cells.get("frame"))
-    for column in roles.recording:
-        groups = _groups(whole, columns)
-        if clock is not None and not any((np.diff(clock[rows]) <= 0).any() for rows in groups.values()):
-            break
-        # A table with a row for each trial has trials for its units.
-        if _tells_apart(cells[column]) and len(_groups(whole, [*columns, cells[column]])) <= len(whole) / 2:
-            names.append(roles.columns.names[column])
-            columns.append(cells[column])
-    notes.tell(f"Made a sequence of each {' and '.join(names)}. Choose otherwise with --sequence-column.")
-    return columns
-
-
 def _groups(whole: Stream, columns: list[NDArray[Any]]) -> dict[tuple[str, ...], Integers]:
+    if not columns:
+        return {(): np.arange(len(whole))}
     changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
     starts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(whole)]
     stretches: dict[tuple[str, ...], list[Integers]] = defaultdict(list)
@@ -67,30 +113,30 @@ def _groups(whole: Stream, columns: list[NDArray[Any]]) -> dict[tuple[str, ...],
     return {key: np.concatenate(parts) for key, parts in stretches.items()}
 
 
-def constant(stream: Stream, cells: Cells, rows: Rows, role: str, roles: Roles) -> str | None:
+def _constant(stream: Stream, cells: Cells, role: str, roles: Roles) -> str | None:
     """Return the one subject or split that a sequence's rows have."""
     if role not in cells:
         return None
-    own = cells[role][rows]
+    own = cells[role]
     if (other := own != own[0]).any():
         row, name = int(other.argmax()), roles.columns.names[roles.single[role]]
         if None in (own[0], own[row]):
             blank = 0 if own[0] is None else row
             raise InputError(f"{stream.where(blank)} has no {role}. Fill in {name!r} on every row.")
         parts = [name, *(roles.columns.names[column] for column in roles.sequence)]
+        coded = f" If it says who acts in each event, pass --tier-column {name}." if roles.events else ""
         raise InputError(
             f"{stream.where(row)}: the {role} changes from {own[0]!r} to {own[row]!r} within a sequence. "
             "Correct it, or say which columns tell sequences apart, as in "
-            f"{' '.join(f'--sequence-column {part}' for part in parts)}."
+            f"{' '.join(f'--sequence-column {part}' for part in parts)}.{coded}"
         )
-    return str(own[0]) if own[0] is not None else None
+    return None if own[0] is None else str(own[0])
 
 
-def one_face(whole: Stream, rows: Rows, cells: Cells, part: Part, notes: Notes) -> Rows:
+def _one_face(whole: Stream, rows: Integers, cells: Cells, roles: Roles, findings: Findings) -> Integers:
     """Keep the rows of the face that the user chose, where a frame can have several."""
     if "face" not in cells and "confidence" not in cells:
         return rows
-    rows = np.arange(len(whole)) if isinstance(rows, slice) else rows
     ticks = [cells[kind][rows] for kind in ("frame", "time") if kind in cells]
     repeats = [tick[1:] == tick[:-1] for tick in ticks or [np.zeros(len(rows))]]
     same_frame = np.append(False, np.logical_and.reduce(repeats))
@@ -102,7 +148,7 @@ def one_face(whole: Stream, rows: Rows, cells: Cells, part: Part, notes: Notes) 
         # py-feat does not number its faces, so count them within each frame.
         faces = (np.arange(len(rows)) - np.flatnonzero(~same_frame)[frames]).astype(str)
         several = "frame" in cells and "success" not in cells and bool(same_frame.any())
-    choice = part.reading.face
+    choice = roles.part.spec.face
     if not several and (choice in (None, "best") or "face" not in cells):
         return rows
     if choice == "best" and "confidence" in cells:
@@ -117,5 +163,74 @@ def one_face(whole: Stream, rows: Rows, cells: Cells, part: Part, notes: Notes) 
             f"{whole.where(rows[same_frame.argmax()])}: {problem}. Choose one of {found} with --face ID, "
             "or each frame's most confident with --face best."
         )
-    notes.tell("Left out {count} [row|rows] of other faces.", part.file_name, len(rows) - len(keep))
+    findings.info("Left out {count} [row|rows] of other faces.", roles.part.file_name, len(rows) - len(keep))
     return rows[keep]
+
+
+def standard_split(name: str | None, where: str) -> str | None:
+    if name is None:
+        return None
+    for split, spellings in _SPLITS.items():
+        if normalised(name) in spellings:
+            return split
+    raise InputError(
+        f"{where}: the split {name!r} is not train, devel or test. "
+        "Rename it, or leave it out and give the splits with --sequence-table."
+    )
+
+
+def spelt_alike(subjects: Iterable[str]) -> list[list[str]]:
+    """Group the names that differ only in case, punctuation or leading zeros, as P1, p_1 and P01 do."""
+    groups = defaultdict(list)
+    for name in sorted(subjects):
+        pieces = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d)\.0+$", "", name.casefold()))
+        groups[tuple(piece.lstrip("0") for piece in pieces) or name].append(name)
+    return list(groups.values())
+
+
+def one_spelling_each(subjects: Iterable[str], stored: Collection[str] = ()) -> dict[str, str]:
+    """Map each name to the one that stands for its person: a stored one if there is any."""
+    spellings: dict[str, str] = {}
+    for names in spelt_alike({*subjects, *stored}):
+        chosen = next((name for name in names if name in stored), names[0])
+        spellings |= {name: name if name in stored else chosen for name in names}
+    return spellings
+
+
+@dataclass
+class SequenceTable:
+    subjects: dict[str, str | None] = field(default_factory=dict)
+    splits: dict[str, str | None] = field(default_factory=dict)
+
+
+def read_sequence_table(path: Path, encoding: str) -> SequenceTable:
+    """Read the columns `sequence`, and `subject`, `split` or both."""
+    if not path.is_file():
+        raise InputError(f"There is no sequence table {path}.")
+    table = SequenceTable()
+    for where, row in _rows(path, encoding):
+        if "sequence" not in row or not row.keys() & {"subject", "split"}:
+            raise InputError(
+                f"{path} needs the columns sequence, and subject or split. It has: {listing(row)}."
+            )
+        name, facts = row["sequence"], (row.get("subject"), standard_split(row.get("split"), where))
+        if name is None:
+            raise InputError(f"{where} has no sequence name.")
+        if (table.subjects.setdefault(name, facts[0]), table.splits.setdefault(name, facts[1])) != facts:
+            raise InputError(f"{where} lists {name!r} again, with another subject or split. Remove one row.")
+    return table
+
+
+def read_partition_file(path: Path, encoding: str) -> dict[str, str | None]:
+    """Read MuSe's table, which has an id first and its split last."""
+    rows = ((where, list(row.values())) for where, row in _rows(path, encoding))
+    return {str(cells[0]): standard_split(cells[-1], where) for where, cells in rows}
+
+
+def _rows(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, str | None]]]:
+    table = open_table(path, Dialect(header="first", encoding=encoding))
+    names = [normalised(name) for name in table.heading.names]
+    for block in table.blocks:
+        columns = [block.text(column) for column in range(len(names))]
+        for row, cells in enumerate(zip(*columns, strict=True)):
+            yield block.where(row), dict(zip(names, cells, strict=True))

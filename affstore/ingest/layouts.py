@@ -3,18 +3,42 @@
 They follow public loader code, and have not been run on licensed copies.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from affstore.formats.dialect import Dialect
-from affstore.ingest.description import Files, Layout, Reading
+from affstore.errors import OptionError
+from affstore.ingest.spec import FileSpec
 
-NO_HEADER = Dialect(header="none")
+
+@dataclass
+class Layout:
+    name: str
+    # A file belongs to the first kind and pattern that it matches.
+    files: tuple[FileSpec, ...] = ()
+    # Any one of these patterns tells that a folder has this layout. The surest comes first.
+    signs: tuple[str, ...] = ()
+    # The sequence's name, made of the patterns' names.
+    sequence: str = "{sequence}"
+    # Level rules by dimension, where "*" stands for any.
+    levels: dict[str, str] = field(default_factory=dict)
+    # What the units are, and what they are for a sequence with no labels.
+    units: str = "features"
+    unlabelled_units: str = "features"
+    # A table whose first column is a sequence or subject and whose last is its split.
+    partition_file: str | None = None
+    # The test split has zeros in place of its withheld labels.
+    zeros_withheld: bool = False
+
+    def __post_init__(self) -> None:
+        self.files = tuple(replace(kind, layout=self.name) for kind in self.files)
+
+
+# Tables, or the user's own patterns.
+NO_LAYOUT = Layout("table")
 
 # AVEC 2011 and 2012. The * after the split also takes the s of "tests".
 _RECORDING = "{split:train|devel|test}*{number:digits}"
 _DIMENSIONS = ("arousal", "expectancy", "power", "valence")
-_FRAME_LABELS = Reading(NO_HEADER, row_per_frame=True)
-_VIDEO = Files(
+_VIDEO = FileSpec(
     "features",
     (
         "*{split:train|devel|test}*video*{number:digits}.*",
@@ -22,13 +46,14 @@ _VIDEO = Files(
         f"*video*/**/*{_RECORDING}.*",
         f"*video*/**/*{_RECORDING}*.*",
     ),
-    Reading(rate=49.979, row_per_frame=True),
+    rate=49.979,
+    row_per_frame=True,
     set="video",
     modality="video",
 )
 _TIMINGS = (
-    Files("timings", ("{split:train|devel|test}*_transcript{number:digits}.txt",), modality="audio"),
-    Files(
+    FileSpec("timings", ("{split:train|devel|test}*_transcript{number:digits}.txt",), modality="audio"),
+    FileSpec(
         "timings",
         ("{split:train|devel|test}*_wordTimings{number:digits}.txt",),
         modality="audio",
@@ -36,24 +61,29 @@ _TIMINGS = (
     ),
 )
 # openSMILE's frameTime counts from the start of each word, so it is no clock.
-_WORDS = Reading(exclude=("frameTime", "frameIndex", *_DIMENSIONS))
-_AUDIO = Files(
-    "features", (f"*{_RECORDING}.arff", f"*{_RECORDING}*.arff"), _WORDS, set="audio", modality="audio"
+_NOT_FEATURES = ("frameTime", "frameIndex", *_DIMENSIONS)
+_AUDIO = FileSpec(
+    "features",
+    (f"*{_RECORDING}.arff", f"*{_RECORDING}*.arff"),
+    exclude=_NOT_FEATURES,
+    set="audio",
+    modality="audio",
 )
 
 AVEC_2011 = Layout(
     "avec2011",
     (
-        Files(
+        FileSpec(
             "labels",
             (f"audio_labels_{_RECORDING}_{{dimension}}.dat",),
-            Reading(NO_HEADER),
+            header="none",
             modality="audio",
         ),
-        Files(
+        FileSpec(
             "labels",
             (f"video_labels_{_RECORDING}_{{dimension}}.dat",),
-            _FRAME_LABELS,
+            header="none",
+            row_per_frame=True,
             modality="video",
         ),
         *_TIMINGS,
@@ -76,18 +106,20 @@ AVEC_2011 = Layout(
 AVEC_2012 = Layout(
     "avec2012",
     (
-        Files(
+        FileSpec(
             "labels",
             (f"labels_continuous_{_RECORDING}_{{dimension}}.dat",),
-            _FRAME_LABELS,
+            header="none",
+            row_per_frame=True,
             modality="video",
         ),
         *_TIMINGS,
-        Files(
+        FileSpec(
             "features",
             ("{split:train|devel|test}*_words{number:digits}.arff",),
             # The third column is the word's duration.
-            replace(_WORDS, labels=_DIMENSIONS, exclude=(*_WORDS.exclude, "3")),
+            exclude=(*_NOT_FEATURES, "3"),
+            label_columns=_DIMENSIONS,
             set="audio",
             modality="audio",
         ),
@@ -107,17 +139,18 @@ _FRAME = "{subject}/{sequence}/{sequence}{frame:digits}"
 UNBC = Layout(
     "unbc",
     (
-        Files(
+        FileSpec(
             "features",
             (f"{_FRAME}_aam.txt",),
-            Reading(frame_content="points"),
+            frame_content="points",
             set="landmarks",
         ),
-        Files("labels", (f"PSPI/{_FRAME}_facs.txt",), Reading(labels=("pain=1",))),
-        Files(
+        FileSpec("labels", (f"PSPI/{_FRAME}_facs.txt",), label_columns=("pain=1",)),
+        FileSpec(
             "labels",
             (f"FACS/{_FRAME}_facs.txt",),
-            Reading(labels=("pain=1",), frame_content="action units"),
+            label_columns=("pain=1",),
+            frame_content="action units",
             fallback=True,
         ),
     ),
@@ -128,12 +161,12 @@ UNBC = Layout(
 RECOLA = Layout(
     "recola",
     (
-        Files("labels", ("emotional_behaviour/{dimension}/{subject}.csv",)),
+        FileSpec("labels", ("emotional_behaviour/{dimension}/{subject}.csv",)),
         *(
-            Files(
+            FileSpec(
                 "features",
                 (f"RECOLA-{folder}*features/{{subject}}.*",),
-                Reading(time_first=True),
+                time_first=True,
                 set=folder.lower(),
             )
             for folder in ("Audio", "Video", "Biosignals")
@@ -150,16 +183,16 @@ _RATED = "{dimension:arousal|valence}"
 AVEC_2016 = Layout(
     "avec2016",
     (
-        Files("labels", (f"ratings_gold_standard/{_RATED}/{_PART}.*", f"gs_1/{_RATED}/{_PART}.*")),
-        Files("labels", (f"*individual/{_RATED}/{_PART}.*",), fallback=True),
+        FileSpec("labels", (f"ratings_gold_standard/{_RATED}/{_PART}.*", f"gs_1/{_RATED}/{_PART}.*")),
+        FileSpec("labels", (f"*individual/{_RATED}/{_PART}.*",), fallback=True),
         # 2016 has features with a window chosen for each dimension.
-        Files(
+        FileSpec(
             "features",
             (f"features_{{set}}/{{window:arousal|valence}}/{_PART}.*",),
             set="{set}_{window}",
         ),
-        Files("features", (f"features_{{set}}/{_PART}.*",)),
-        Files(
+        FileSpec("features", (f"features_{{set}}/{_PART}.*",)),
+        FileSpec(
             "features",
             (f"features/{{kind:audio|video|physio}}/{{set}}/{_PART}.*",),
             set="{kind}_{set}",
@@ -175,14 +208,15 @@ _CHAT = "{split:Train|Devel|Test}_{number}.csv"
 SEWA = Layout(
     "sewa",
     (
-        Files(
+        FileSpec(
             "labels",
             (f"labels/{_CHAT}",),
-            Reading(names=("name", "timestamp", "arousal", "valence", "liking"), time_unit="s"),
+            names=("name", "timestamp", "arousal", "valence", "liking"),
+            time_unit="s",
         ),
         # Turn files hold start and end times, not features.
-        Files("skipped", (f"*turns/{_CHAT}",)),
-        Files("features", (f"{{set}}/{_CHAT}",), Reading(names=("name", "timestamp"), time_unit="s")),
+        FileSpec("skipped", (f"*turns/{_CHAT}",)),
+        FileSpec("features", (f"{{set}}/{_CHAT}",), names=("name", "timestamp"), time_unit="s"),
     ),
     signs=(
         "labels/{split:Train|Devel}_{number:digits}.csv",
@@ -194,19 +228,17 @@ SEWA = Layout(
     unlabelled_units="0.1",
 )
 
-_MILLISECONDS = Reading(time_unit="ms")
-
 MUSE = Layout(
     "muse",
     (
-        Files("labels", ("label_segments/{dimension}/{sequence}.csv",), _MILLISECONDS),
-        Files(
+        FileSpec("labels", ("label_segments/{dimension}/{sequence}.csv",), time_unit="ms"),
+        FileSpec(
             "features",
             (
                 "feature_segments/{set}/{sequence}.csv",
                 "feature_segments/label_aligned/{set}/{sequence}.csv",
             ),
-            _MILLISECONDS,
+            time_unit="ms",
         ),
     ),
     signs=("feature_segments/label_aligned/*/*.csv", "feature_segments/*/*.csv"),
@@ -218,12 +250,13 @@ MUSE = Layout(
 MUSE_HUMOR = Layout(
     "muse-humor",
     (
-        Files(
+        FileSpec(
             "labels",
             ("label_segments/**/{subject}/{sequence}.csv",),
-            replace(_MILLISECONDS, labels=("humor=last",)),
+            time_unit="ms",
+            label_columns=("humor=last",),
         ),
-        Files("features", ("feature_segments/{set}/{subject}/{sequence}.csv",), _MILLISECONDS),
+        FileSpec("features", ("feature_segments/{set}/{subject}/{sequence}.csv",), time_unit="ms"),
     ),
     signs=("feature_segments/*/*/*.csv",),
     levels={"*": "as-is:0,1"},
@@ -238,20 +271,18 @@ _EXPRESSIONS = ("Neutral", "Anger", "Disgust", "Fear", "Happiness", "Sadness", "
 AFF_WILD_2 = Layout(
     "affwild2",
     (
-        Files("labels", (f"VA_*/{_CLIP}",), Reading(missing=("-5",), row_per_frame=True)),
-        Files(
+        FileSpec("labels", (f"VA_*/{_CLIP}",), label_missing=("-5",), row_per_frame=True),
+        FileSpec(
             "labels",
             (f"EXPR_*/{_CLIP}",),
             # The header lists the classes, above one column of their numbers.
-            Reading(
-                Dialect(header="ignore"),
-                labels=("expression=1",),
-                missing=("-1",),
-                row_per_frame=True,
-                class_names=_EXPRESSIONS,
-            ),
+            header="ignore",
+            label_columns=("expression=1",),
+            label_missing=("-1",),
+            row_per_frame=True,
+            class_names=_EXPRESSIONS,
         ),
-        Files("labels", (f"AU_*/{_CLIP}",), Reading(missing=("-1",), row_per_frame=True)),
+        FileSpec("labels", (f"AU_*/{_CLIP}",), label_missing=("-1",), row_per_frame=True),
     ),
     signs=(f"{{task:VA|EXPR|AU}}_*/{_CLIP}",),
     levels={"valence": "mean", "arousal": "mean", "expression": "as-is", "*": "as-is:0,1"},
@@ -269,3 +300,11 @@ ALIASES = {
     "avec2019": "sewa",
     "aff-wild2": "affwild2",
 }
+
+
+def layout_named(name: str) -> Layout:
+    known = {**LAYOUTS, NO_LAYOUT.name: NO_LAYOUT}
+    name = ALIASES.get(name.lower(), name.lower())
+    if name not in known:
+        raise OptionError(f"No layout {name!r}. The layouts are: {', '.join([*known, *ALIASES])}.")
+    return known[name]

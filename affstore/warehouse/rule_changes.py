@@ -109,7 +109,9 @@ def update_rule(
         return
     word = request if isinstance(request, str) else None
     given = None if word in (KEEP, REFIT) else word
-    if stored is None or (stored.rule == "as-is" and not before):
+    restaged = {key for key, new in labels.staged.items() if replace and name in new.values}
+    is_outgrown = bool(before) and given is None and before.keys() <= restaged and not _has_room(labels)
+    if stored is None or (stored.rule == "as-is" and not before) or is_outgrown:
         if request and not isinstance(request, str):
             set_rule(dataset, name, declared_rule(name, request, labels.every))
         else:
@@ -117,7 +119,6 @@ def update_rule(
         return
     if given is not None:
         matching = matching_rule(name, stored, given)
-        restaged = {key for key, new in labels.staged.items() if replace and name in new.values}
         # Repeating a fitted rule is no reason to fit it again: `_update_fitted` decides that.
         afresh = matching is None or (now != before and not stored.is_fitted)
         if afresh and before.keys() <= restaged:
@@ -134,6 +135,15 @@ def update_rule(
     dataset.dimensions[name] = extend_rule(dataset.name, name, stored, labels.new)
     if stored.is_fitted and (now != before or word == REFIT):
         _update_fitted(labels, stored, word)
+
+
+def _has_room(labels: Labels) -> bool:
+    """Whether the stored rule can give the new labels levels."""
+    try:
+        extend_rule("", labels.dimension, labels.dataset.dimensions[labels.dimension], labels.new)
+    except InputError:
+        return False
+    return True
 
 
 def _update_fitted(labels: Labels, stored: LevelRule, word: str | None) -> None:

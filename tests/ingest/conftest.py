@@ -72,6 +72,21 @@ def paired(store, raw, stored):
 
 
 @pytest.fixture
+def recording():
+    """Make a synthetic table of one sequence: a slow two-level label, and features that follow it loosely."""
+
+    def make(rows=200, rate=10, seed=0, signal=1.0):
+        random = np.random.default_rng(seed)
+        y = np.cumsum(random.random(rows) < 0.1) % 2
+        features = random.normal(size=(rows, 2)) + signal * y[:, None]
+        return pl.DataFrame(
+            {"time": np.arange(rows) / rate, "f": features[:, 0], "g": features[:, 1], "y": y}
+        )
+
+    return make
+
+
+@pytest.fixture
 def notes(caplog):
     caplog.set_level("INFO", "affstore")
     return caplog

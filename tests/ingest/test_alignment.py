@@ -85,7 +85,8 @@ def test_rates_time_units_and_labels_as_the_units(paired):
     features, labels = ["x", 1, 3, 6, 8], "time,y\n0,0.5\n500,1.5\n"
     found = paired(features, labels, feature_rate=4, label_time_unit="ms", units="labels")
     assert (found.time, column(found)) == ([0, 0.5], [2, 7])
-    assert paired(features, ["y", 0.5, 1.5], feature_rate=4, label_rate=2).values["y"] == [0.5, 0.5, 1.5, 1.5]
+    found = paired(features, ["y", 0.5, 1.5], feature_rate=4, label_rate=2, units="features")
+    assert found.values["y"] == [0.5, 0.5, 1.5, 1.5]
 
 
 def test_clocks_in_different_units_are_refused(paired):
@@ -98,16 +99,6 @@ def test_a_timestamp_that_cannot_be_seconds_needs_its_unit(paired, notes):
     assert paired(features, ["y", 0, 1]).time == [None, None]
     assert "32 apart are unlikely to be seconds" in notes.text
     assert paired(features, ["y", 0, 1], time_unit="ms").time == [5, 5.032]
-
-
-@pytest.mark.parametrize(("times", "trouble"), [([0, 2, 1], "runs backwards"), ([0, 1, 1], "stands still")])
-def test_a_bad_clock_is_never_sorted_on(paired, notes, times, trouble):
-    features = timed("x", times, [5, 7, 6])
-    found = paired(features, ["y", 0, 1, 0])
-    assert (column(found), found.time) == ([5, 7, 6], [None] * 3)
-    assert f"line 4: the time {trouble}" in notes.text
-    with pytest.raises(InputError, match=f"line 4: the time {trouble}.*--align row"):
-        paired(features, timed("y", [0, 1, 2], [0, 1, 0]))
 
 
 @pytest.mark.parametrize(("labels", "kept"), [("1\n\n0\n", [1, None, 0]), ("\n1\n0\n", [None, 1, 0])])
@@ -127,53 +118,6 @@ def test_words_are_the_units_when_timings_are_given(store, raw, stored):
     store.ingest(raw(files), "d", **patterns, label="y", feature_rate=10)
     found = stored()
     assert (found.time, column(found), found.values) == ([0, 0.3], [3, 3], {"y": [1, 0]})
-
-
-FRAMES = timed("x", [0, 1, 2, 3, 4], [5, 3, 6, 2, 7])
-INTERVALS = {
-    "header": "start,end,tier,value\n2.5,4,mood,sad\n0,2,mood,glad\n1,2,pain,3\n",
-    "no header": "2.5\t4\tmood\tsad\n0\t2\tmood\tglad\n1\t2\tpain\t3\n",
-    "onset and offset": "onset,offset,tier,annotation\n2.5,4,mood,sad\n0,2,mood,glad\n1,2,pain,3\n",
-    "ELAN": "".join(
-        f"{tier}\t\t00:00:0{start:.3f}\t{start}\t00:00:0{end:.3f}\t{end}\t{end - start}\t{value}\n"
-        for tier, start, end, value in [("mood", 0, 2, "glad"), ("mood", 2.5, 4, "sad"), ("pain", 1, 2, 3)]
-    ),
-    "ELAN by column": "Begin Time - msec\tEnd Time - msec\tDuration - msec\tmood\tpain\n"
-    "0\t2000\t2000\tglad\t\n1000\t2000\t1000\t\t3\n2500\t4000\t1500\tsad\t\n",
-}
-
-
-@pytest.mark.parametrize("export", INTERVALS)
-def test_interval_labels(paired, export):
-    assert paired(FRAMES, INTERVALS[export]).values == {
-        "mood": ["glad", "glad", None, "sad", None],
-        "pain": [None, 3, None, None, None],
-    }
-
-
-def test_background_and_the_longest_label_of_a_unit(paired):
-    labels = "start,end,value\n0,0.5,a\n0.5,1.9,b\n2,2.2,a\n"
-    found = paired(FRAMES, labels, label="mood", background="none", units=2)
-    assert found.values == {"mood": ["b", "none", "none"]}
-
-
-def test_boris_behaviours_that_overlap_become_dimensions(paired, notes):
-    labels = (
-        "Observation id,Subject,Behavior,Behavior type,Start (s),Stop (s),Duration (s)\n"
-        "o1,No focal subject,guard,STATE,0,2,2\n"
-        "o1,No focal subject,sigh,STATE,1,3,2\no1,cat,sigh,POINT,4,4,\n"
-    )
-    with pytest.raises(InputError, match=r"line 3: sigh, guard overlap.*--tier-column Behavior"):
-        paired(FRAMES, labels)
-    found = paired(FRAMES, labels, tier_column="Behavior", background="no")
-    assert found.values == {"guard": ["guard"] * 2 + ["no"] * 3, "sigh": ["no", "sigh", "sigh", "no", "no"]}
-    assert found.subject is None
-    assert "1 event has no duration" in notes.text
-
-
-def test_intervals_need_timed_features(paired):
-    with pytest.raises(InputError, match="--feature-rate"):
-        paired(["x", 5, 3, 6, 2, 7], INTERVALS["header"])
 
 
 def test_a_feature_set_and_labels_are_added_to_stored_units(store, raw, stored):
@@ -213,11 +157,3 @@ def test_a_trace_is_averaged_even_in_a_sequence_where_it_looks_like_classes(stor
     raw({f"later/{name}": rows for name, rows in files("new", [0, 10, 10, 10]).items()})
     store.ingest(folder / "later", "d", **patterns)
     assert stored("new").values == {"vas": [5, 10]}
-
-
-def test_intervals_that_miss_the_recording_are_not_taken_for_background(paired, notes):
-    features, early_in_ms = "time,x\n0,1\n30,2\n60,3\n", "start,end,value\n200,900,wince\n"
-    with pytest.raises(InputError, match="--label-time-unit"):
-        paired(features, early_in_ms, background="none")
-    assert paired(features, early_in_ms, background="none", align="time").values == {"value": ["none"] * 3}
-    assert "before or after all the units" in notes.text

@@ -85,3 +85,18 @@ def test_an_export_overwrites_nothing_unasked(store, tmp_path):
         "sequence,subject,split,unit,frame,time,1,pain",
         "a,,,0,,,0.1,0.0",
     ]
+
+
+def test_an_export_keeps_what_ingest_would_otherwise_question(cli, store, tmp_path):
+    table = pl.DataFrame({"start": np.arange(24) ** 2, "n": np.arange(24), "f": np.arange(24) * 7 % 5})
+    table = table.with_columns(
+        end=pl.col("start") + 1,
+        subject=pl.Series(["P1"] * 12 + ["p1"] * 12),
+        sequence=pl.Series(["a"] * 12 + ["b"] * 12),
+        y=pl.Series(["NA", "PA"] * 12),
+    )
+    store.ingest(table, "d", label="y", classes="y", columns=["n", "f"], subjects="different")
+    words = shlex.split(cli("export", "d", tmp_path / "d.csv").stdout)[1:]
+    words[words.index("--dataset") + 1] = "copy"
+    (row,) = cli(*words, "--json").rows
+    assert (row["fingerprint"], row["gaps"]) == (store.ls()["fingerprint"][1], 0)

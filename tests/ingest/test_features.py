@@ -23,7 +23,7 @@ def test_names_clocks_and_labels_are_left_out(one, notes):
     assert found.names == {"features": ["f0"]}
     assert (found.frame, found.time, found.subject) == ([0, 1], [0, 0.5], "7")
     assert "hold text or classes: word" in notes.text
-    assert "named like labels (--label or --columns takes one by name): valence, class" in notes.text
+    assert "named like labels: valence, class" in notes.text
 
 
 def test_a_label_in_the_feature_file_stays_out_when_labels_come_from_elsewhere(paired):

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from affstore import InputError
@@ -87,3 +88,117 @@ def test_rare_classes_and_flat_traces_are_pointed_out(paired, notes):
 def test_classes_that_differ_only_in_case_are_pointed_out(store, raw, notes):
     store.ingest(raw({"t.csv": "x,y\n1,Low\n2,low\n3,high\n"}), "d", label="y")
     assert "differ only in case: Low, low." in notes.text
+
+
+@pytest.fixture
+def rated(store, raw, stored):
+    def ingest(ratings, **options):
+        folder = raw({"s.csv": ["x", *np.arange(12) * 7 % 5], "s_joy.txt": ratings})
+        store.ingest(
+            folder, "d", feature_files="{sequence}.csv", label_files="{sequence}_{dimension}.txt", **options
+        )
+        return stored().values["joy"]
+
+    return ingest
+
+
+TRACES = np.random.default_rng(0).random((12, 2))
+
+
+def test_columns_are_fused_only_when_asked(rated):
+    with pytest.raises(InputError, match=r"several columns for 'joy': ann, bob.*--raters mean"):
+        rated([("ann", "bob"), *TRACES])
+    assert rated([("ann", "bob"), *TRACES], raters="mean") == pytest.approx(TRACES.mean(axis=1))
+
+
+def test_a_clock_is_never_a_rater(rated):
+    with pytest.raises(InputError, match="'Tick' rises as a clock does"):
+        rated([("Tick", "ann", "bob"), *((n, *row) for n, row in enumerate(TRACES))], raters="mean")
+    assert rated([("Second", "Rating"), *enumerate(TRACES[:, 0])]) == TRACES[:, 0].tolist()
+
+
+def test_raters_in_rows_are_fused_only_when_asked(rated):
+    rows = [
+        (n, name, row[place]) for n, row in enumerate(TRACES) for place, name in enumerate(["ann", "bob"])
+    ]
+    with pytest.raises(InputError, match=r"raters ann and bob\. Pass --raters mean"):
+        rated([("time", "rater", "value"), *rows], feature_rate=1)
+    with pytest.raises(InputError, match="most times stand in several rows"):
+        rated([("time", "who", "joy"), *rows], feature_rate=1)
+    fused = rated([("time", "rater", "value"), *rows], feature_rate=1, raters="mean")
+    assert fused == pytest.approx(TRACES.mean(axis=1))
+
+
+def test_a_class_named_na(paired, notes):
+    labels = "mood,other\nPA,1\nNA,2\nNA,1\n,2\n"
+    assert paired(FEATURES, labels).values["mood"] == ["PA", None, None, None]
+    assert (
+        "2 cells of 'mood' hold NA, and so are unlabelled. If NA is a class, pass --classes mood"
+        in notes.text
+    )
+    assert "1 cell of 'mood' is empty" in notes.text
+    assert paired(FEATURES, labels, classes="mood").values["mood"] == ["PA", "NA", "NA", None]
+
+
+def test_every_cell_that_loses_its_value_is_counted(paired, notes):
+    paired("x\n-1\nNA\n1e39\n2\n", "y\n-5\n-5\nnan\n7\n", missing=-5, feature_missing=-1, map="7=")
+    for count in ("2 cells of 'y' hold -5", "1 cell of 'y' is empty, marked", "--map left 1 cell of 'y'"):
+        assert count in notes.text
+    for count in (
+        "1 feature cell holds -1",
+        "1 feature cell is empty or marked",
+        "1 feature cell is infinite",
+    ):
+        assert count in notes.text
+
+
+def with_labels(labels):
+    return pl.DataFrame(
+        {"x": np.random.default_rng(1).normal(size=len(labels)), "y": np.array(labels, float)}
+    )
+
+
+SLIDER = np.random.default_rng(0).uniform(-1, 1, 60).tolist()
+
+
+@pytest.mark.parametrize(
+    ("labels", "marker"),
+    [([*SLIDER, -999], -999), ([*SLIDER, -5, -5], -5), ([*SLIDER, 999, -999], -999), ([1, 2, 3, 2, 99], 99)],
+)
+def test_a_label_far_from_the_others_is_asked_about(store, labels, marker):
+    with pytest.raises(InputError, match=f"far from its other values.*--missing={marker}"):
+        store.ingest(with_labels(labels), "d", label="y")
+    store.ingest(with_labels(labels), "d", label="y", missing=[marker, 999])
+    assert store.sql("select min(value) > -2 and max(value) < 4 from labels").item()
+
+
+def test_a_far_label_is_asked_about_in_a_later_ingest_and_can_be_vouched_for(store):
+    store.ingest(with_labels(SLIDER), "d", label="y", sequence="a")
+    with pytest.raises(InputError, match="--map=40=40"):
+        store.ingest(with_labels([40, 0.5]), "d", sequence="b")
+    store.ingest(with_labels([40, 0.5]), "d", sequence="b", map="40=40", levels="keep")
+    assert store.sql("select max(value) from labels").item() == 40
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0, 100, 0, 100],
+        [0, 45, 47, 49],
+        [-1, 0, 1],
+        [0] * 50 + [1, 2, 3, 5, 15],
+        np.exp(np.array(SLIDER) * 5),
+    ],
+    ids=["two codes", "stimulus levels", "a sign", "rare pain", "a long tail"],
+)
+def test_ordinary_labels_are_not_asked_about(store, labels):
+    assert store.ingest(with_labels(labels), "d", label="y")["unlabelled"][0] == 0
+
+
+def test_the_first_file_does_not_fix_the_mean_in_silence(store):
+    low, high = with_labels(np.array(SLIDER) - 1), with_labels(np.array(SLIDER) + 1)
+    store.ingest(low, "d", label="y", sequence="a")
+    with pytest.raises(InputError, match=r"--levels keep.*--levels refit"):
+        store.ingest(high, "d", sequence="b")
+    store.ingest(high, "d", sequence="b", levels="refit")
+    assert store.stats("d")["threshold"][0] == pytest.approx(np.mean(SLIDER))

@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 from affstore import InputError, OptionError
-from affstore.ingest.patterns import Pattern
+from affstore.ingest.discovery import Pattern, list_folders
 
 
 @pytest.mark.parametrize(
@@ -83,3 +85,18 @@ def test_patterns_that_do_not_pair_up_are_refused(store, raw, features, labels, 
     folder = raw({"x_a_1.txt": [1], "x_a_2.txt": [2], "y_a.txt": [0]})
     with pytest.raises(InputError, match=message):
         store.ingest(folder, "d", feature_files=features, label_files=labels, label="y")
+
+
+def test_subfolders_are_read_on_a_drive_with_no_inode_numbers(store, raw, monkeypatch):
+    folder = raw({"a/one.csv": "x\n1\n", "a/b/two.csv": "x\n2\n"})
+    (folder / "a/b/loop").symlink_to(folder / "a")
+    stat = os.stat
+
+    def without_inode(*arguments, **options):
+        facts = list(stat(*arguments, **options))
+        return os.stat_result([facts[0], 0, *facts[2:]])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", without_inode)
+        found = list_folders(folder)
+    assert [one.relative + file for one in found for file in one.files] == ["a/one.csv", "a/b/two.csv"]

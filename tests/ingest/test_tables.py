@@ -8,7 +8,7 @@ import pytest
 
 from affstore import InputError, OptionError, StoreError
 from affstore.formats import lines
-from affstore.ingest import spool
+from affstore.ingest import streams
 
 CLEAN = """subject,sequence,split,time,pitch,energy,arousal
 001,a,train,0,1.5,-2,0.25
@@ -172,7 +172,7 @@ def test_bad_input_is_refused(store, raw, text, options, message):
         ({"lable": "y"}, "Did you mean 'label'"),
         ({"header": "yes"}, "--header is 'yes'"),
         ({"trim": -1}, "--trim is a number of rows"),
-        ({"units": "words"}, "--units is"),
+        ({"units": "clips"}, "--units is"),
         ({"feature_rate": 0}, "above 0"),
         ({"encoding": "klingon"}, "not a text encoding"),
         ({"map": "old"}, "OLD=NEW"),
@@ -192,7 +192,7 @@ def test_an_error_is_a_short_message_on_the_command_line(cli, tmp_path):
 
 
 def test_a_long_file_is_never_whole_in_memory(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1 << 18)
+    monkeypatch.setattr(streams, "MEMORY_BYTES", 1 << 18)
     monkeypatch.setattr(lines, "CHUNK", 1 << 17)
     monkeypatch.setattr("affstore.formats.table.BLOCK_CELLS", 1 << 14)
     matrix = np.random.default_rng(0).integers(0, 99, (8_000, 400)).astype(np.float32)

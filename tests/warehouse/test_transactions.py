@@ -122,7 +122,9 @@ def test_a_store_works_under_an_awkward_path_with_awkward_names(tmp_path, table)
     store = Store(tmp_path / "a [b] = 50%? dataset=x" / "ü")
     names = ["001", "1", "1e5", "a/b", "..", "NULL", "痛み", "a b=c%20", "'; drop", "*"]
     rows = table.head(800).with_columns(sequence=pl.Series(names).gather(pl.int_range(800, eager=True) // 80))
-    store.ingest(rows.with_columns(subject="sequence").drop("split"), "../x y", **LABELS)
+    store.ingest(
+        rows.with_columns(subject="sequence").drop("split"), "../x y", subjects="different", **LABELS
+    )
     for view in ("labels", "features('../x y')", "label_runs"):
         assert set(store.sql(f"select distinct sequence from {view}").to_series()) == set(names)
     run = store.train("../x y", dimension="arousal", system="a", cv=2)["run_id"][0]

@@ -15,9 +15,12 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import OptionError, listing
-from affstore.formats.numerals import is_meant_as_number
-from affstore.ingest import vocabulary
-from affstore.ingest.description import DEFAULT_SET
+from affstore.formats.numerals import MISSING, is_meant_as_number
+from affstore.formats.table import normalised
+from affstore.ingest.columns import LACKS
+from affstore.ingest.features import is_plainly_a_feature
+from affstore.ingest.grouping import spelt_alike
+from affstore.ingest.spec import DEFAULT_SET
 from affstore.options import build, check_choice
 from affstore.progress import track
 from affstore.spreadsheets import csv_text
@@ -66,10 +69,9 @@ class _Columns:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         sets, dimensions = dataset.feature_sets, dataset.dimensions
-        reserved = {*vocabulary.BOOKKEEPING, *vocabulary.LABELS, *vocabulary.REMARKS, "power"}
-        reserved.update(map(vocabulary.plain, dimensions))
-        names = [vocabulary.plain(name) for columns in sets.values() for name in columns]
-        mistakable = any(name in reserved or vocabulary.PERHAPS_CLOCK.fullmatch(name) for name in names)
+        labels = set(map(normalised, dimensions))
+        names = [name for columns in sets.values() for name in columns]
+        mistakable = any(normalised(name) in labels or not is_plainly_a_feature(name) for name in names)
         # Empty cells alone could not tell an absent feature set from one whose values are all missing.
         self.incomplete = any(entry.features.keys() != sets.keys() for entry in dataset.sequences.values())
         self.separator = ""
@@ -78,17 +80,27 @@ class _Columns:
         self.features = [
             f"{key}{self.separator}{name}" if self.separator else name for key in sets for name in sets[key]
         ]
-        own = {*_OWN_COLUMNS, vocabulary.LACKS, *map(str.lower, self.features)}
+        own = {*_OWN_COLUMNS, LACKS, *map(str.lower, self.features)}
         self.labels = {name: f"{name} label" if name.lower() in own else name for name in dimensions}
 
     def flags(self) -> list[str]:
         flags = ["--set-separator", self.separator] if self.separator else []
         if not self.separator and (key := next(iter(self.dataset.feature_sets), DEFAULT_SET)) != DEFAULT_SET:
             flags += ["--set", key]
+        if self.features and not self.separator:
+            # Columns that are named by position are not judged by their content again.
+            flags += ["--columns", f"{len(_OWN_COLUMNS) + 1}-{len(_OWN_COLUMNS) + len(self.features)}"]
+        entries = self.dataset.sequences.values()
+        if any(entry.spans for entry in entries):
+            flags += ["--units", "words"]
+        if any(
+            len(names) > 1 for names in spelt_alike({entry.subject for entry in entries if entry.subject})
+        ):
+            flags += ["--subjects", "different"]
         for name, rule in self.dataset.dimensions.items():
             column = self.labels[name]
             flags += ["--label", name if column == name and not name.isdecimal() else f"{name}={column}"]
-            if any(isinstance(value, str) and is_meant_as_number(value) for value in rule.classes):
+            if any(isinstance(c, str) and (is_meant_as_number(c) or c in MISSING) for c in rule.classes):
                 flags += ["--classes", name]
             if rule.classes or rule.rule != "as-is":
                 flags += ["--levels", f"{name}={_rule_text(rule)}"]
@@ -133,7 +145,7 @@ def _units(snapshot: Snapshot, names: list[str], columns: _Columns) -> pl.DataFr
         return units.select(_OWN_COLUMNS)
     sets = snapshot.dataset.feature_sets
     lacks = [columns.separator.join(sorted(sets.keys() - entry.features.keys())) for entry in entries]
-    return units.select(*_OWN_COLUMNS, pl.Series(vocabulary.LACKS, lacks).gather(owner))
+    return units.select(*_OWN_COLUMNS, pl.Series(LACKS, lacks).gather(owner))
 
 
 def _labels(snapshot: Snapshot, names: list[str], dimension: str) -> pl.Series:

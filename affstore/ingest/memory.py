@@ -1,0 +1,154 @@
+"""What an ingest takes over from the stored spec, and what it leaves in it for the next."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affstore.errors import InputError, OptionError, unknown
+from affstore.ingest.alignment import SAME_RATE
+from affstore.ingest.checks import Review
+from affstore.ingest.findings import Findings
+from affstore.ingest.labels import apply_map, as_text, is_labelled, matches_label
+from affstore.ingest.options import Options
+from affstore.ingest.plan import Plan
+from affstore.ingest.sequences import Builder
+from affstore.ingest.spec import FileSpec, IngestSpec, seconds_in, union
+from affstore.ingest.streams import Context
+from affstore.warehouse.manifest import Dataset
+from affstore.warehouse.rule_changes import KEEP, REFIT, Request
+from affstore.warehouse.staging import Staged
+
+
+def spec_for(
+    before: IngestSpec,
+    options: Options,
+    plan: Plan,
+    steps: tuple[float, float] | None,
+    findings: Findings,
+    owner: str = "dataset",
+) -> IngestSpec:
+    """Lay the options over the stored spec, and note if that changes what a unit is."""
+    given = options.units or ("words" if options.timing_files else None)
+    units, change = given or before.units, None
+    seconds = seconds_in(given)
+    if seconds and not seconds_in(before.units) and steps:
+        # Resampling new files to the rate of the stored rows changes nothing.
+        if not steps[0] / SAME_RATE <= seconds <= steps[1] * SAME_RATE:
+            change = f"has a unit every {sum(steps) / 2:.6g} s"
+    elif given and before.files:
+        was = before.units or plan.layout.units
+        # Rows that are units already may stand in for the labels that they were averaged over.
+        if given != was and (given, was) != ("features", "labels"):
+            change = f"was read with --units {was}"
+    if before.modality and plan.modality != before.modality:
+        change = f"was read with --modality {before.modality}"
+    if change:
+        again = (
+            "" if owner == "model" else ", use another dataset, or ingest all its files again with --replace"
+        )
+        findings.changes[None] = (
+            f"This would change what a unit is: the {owner} {change}. Leave the option out{again}."
+        )
+    table = str(Path(options.sequence_table).expanduser().absolute()) if options.sequence_table else None
+    return replace(
+        before,
+        modality=plan.modality,
+        units=units,
+        subjects=options.subjects or before.subjects,
+        sequence_table=table or before.sequence_table,
+    )
+
+
+def _given_rule(options: Options, dimension: str) -> str | None:
+    """A rule that names no dimension is for those that the call asks for, not for all that come along."""
+    rule = options.levels.get("*")
+    is_asked_for = not options.label or any(matches_label(dimension, label) for label in options.label)
+    return options.levels.get(dimension, rule if is_asked_for or rule in (KEEP, REFIT) else None)
+
+
+def votes(context: Context, plan: Plan, stored: Dataset) -> dict[str, bool]:
+    """Say, where it is known before reading, whether a dimension's rows and raters vote or are averaged."""
+    options = context.options
+    given = {name: rule for name, rule in options.levels.items() if rule not in (KEEP, REFIT)}
+    rules = given if "*" in given else plan.layout.levels | given
+    decided = {name: rule.startswith("as-is") for name, rule in rules.items()}
+    for name, rule in stored.dimensions.items():
+        if stored.labelled(name) and not (options.replace and given.keys() & {name, "*"}):
+            vote = context.label_spec(name).vote
+            decided[name] = rule.rule == "as-is" if vote is None else vote and not rule.is_fitted
+    return decided
+
+
+def level_rules(
+    staged: list[Staged], builder: Builder, plan: Plan, stored: Dataset, findings: Findings
+) -> dict[str, Request]:
+    """A stored rule outranks a layout's, and the classes that a file declares."""
+    options = builder.context.options
+    dimensions = union(name for new in staged for name in new.values)
+    for name in options.levels.keys() - {"*", *dimensions, *stored.dimensions}:
+        raise OptionError(f"--levels: {unknown('dimension', name, dimensions)}")
+    rules: dict[str, Request] = dict(options.levels)
+    rules.pop("*", None)
+    for name in dimensions:
+        rules[name] = _given_rule(options, name)
+        if rules[name] in (None, KEEP, REFIT) and not stored.labelled(name):
+            declared = _declared_classes(name, builder.context, findings)
+            rules[name] = plan.layout.levels.get(name, plan.layout.levels.get("*")) or declared
+    return rules
+
+
+def _declared_classes(dimension: str, context: Context, findings: Findings) -> list[str] | None:
+    if dimension not in findings.declared or dimension in findings.fused:
+        return None
+    reader = context.label_reader(dimension, FileSpec(), None, Findings())
+    classes = reader.read_all(np.array(findings.declared[dimension], object))
+    classes = apply_map(classes, dimension, reader.spec.map, Findings())
+    return as_text(classes[is_labelled(classes)]).tolist()
+
+
+def rule_names(rules: dict[str, Request], stored: Dataset) -> dict[str, str | None]:
+    """Name the rule that each dimension will have, where it is known before the commit."""
+    names: dict[str, str | None] = {name: rule.rule for name, rule in stored.dimensions.items()}
+    for name, rule in rules.items():
+        if rule not in (None, KEEP, REFIT):
+            names[name] = rule if isinstance(rule, str) else "as-is:" + ",".join(rule or ())
+    return names
+
+
+def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
+    """Add this ingest to the dataset's spec as it is at the commit, which another may have changed."""
+    context, findings = review.builder.context, review.findings
+    latest, used = IngestSpec.from_dict(dataset.spec), context.spec
+    has_timings = any(part.spec.role == "timings" for part in review.plan.parts)
+    units = used.units or ("words" if has_timings else None)
+    if review.stored.spec is None and latest.files and latest.units != units:
+        raise InputError(
+            f"Another ingest has just made dataset {dataset.name!r} with other units. Try again."
+        )
+    if latest.files and not review.replaces_all():
+        units = latest.units
+    dimensions = dict(latest.dimensions)
+    for name, tally in review.tallies.items():
+        if len(tally.values):
+            voted = tally.is_classes and name not in findings.fused | findings.averaged
+            vote = review.builder.votes.get(name, review.builder.votes.get("*", voted))
+            labels = context.label_spec(name)
+            raters = labels.raters or ("mean" if name in findings.fused else None)
+            dimensions[name] = replace(labels, vote=vote, raters=raters)
+    left_out = dict(latest.left_out)
+    for key in {key for new in review.sequences for key in new.features}:
+        kept = next(new.features[key].names for new in review.sequences if key in new.features)
+        left_out[key] = tuple(sorted({*left_out.get(key, ()), *findings.left_out[key]} - set(kept)))
+    spec = latest.with_files(_with_learnt(kind, findings) for kind in review.plan.kinds)
+    return replace(used, files=spec.files, units=units, dimensions=dimensions, left_out=left_out).to_dict()
+
+
+def _with_learnt(kind: FileSpec, findings: Findings) -> FileSpec:
+    learnt: dict[str, Any] = {
+        name: tuple(sorted({*getattr(kind, name), *findings.learnt[kind, name]}))
+        for name in ("sets", "dimensions", "clocks", "steps", "resampled", "actors")
+    }
+    learnt["steps"] = learnt["steps"][:1] + learnt["steps"][-1:]
+    return replace(kind, **learnt, given=frozenset())

@@ -1,0 +1,414 @@
+"""Decides which files to read and how: as the stored spec or a layout says, under the call's options."""
+
+import math
+import os
+import string
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from affstore.errors import InputError, OptionError, listing
+from affstore.formats.opening import open_table
+from affstore.formats.table import one_spelling
+from affstore.ingest.discovery import Folder, Group, Part, find_parts, list_folders, pair, search
+from affstore.ingest.findings import Findings
+from affstore.ingest.labels import matches_label
+from affstore.ingest.layouts import LAYOUTS, NO_LAYOUT, Layout, layout_named
+from affstore.ingest.options import Options
+from affstore.ingest.spec import DEFAULT_SET, FileSpec, IngestSpec, Role, union
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".arff", ".mat", ".npy", ".parquet", ".xlsx")
+_DOCUMENTS = ("readme", "license", "licence", "notice", "citation")
+
+
+@dataclass
+class Plan:
+    groups: list[Group]
+    # Label files that may serve several groups.
+    shared: list[Part] = field(default_factory=list)
+    # Every kind of file that was looked for, in order.
+    kinds: list[FileSpec] = field(default_factory=list)
+    modality: str | None = None
+    skipped: list[str] = field(default_factory=list)
+    partition_file: Path | None = None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for group in self.groups for part in group.parts] + self.shared
+
+    @property
+    def layout(self) -> Layout:
+        return next((LAYOUTS[kind.layout] for kind in self.kinds if kind.layout), NO_LAYOUT)
+
+
+@dataclass(frozen=True)
+class Planner:
+    options: Options
+    stored: IngestSpec
+    # The columns of the dataset's or the model's feature sets.
+    sets: Mapping[str, Sequence[str]]
+    findings: Findings
+    predicting: bool = False
+
+    def plan(self, source: Any) -> Plan:
+        options = self.options
+        if not isinstance(source, str | os.PathLike):
+            if options.feature_files or options.label_files or options.timing_files:
+                raise OptionError("Patterns search a folder. Give one, and name this file in a pattern.")
+            return self._tables({"1": source})
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+        if path.is_dir():
+            folders = list_folders(path)
+            return self._by_patterns(path, folders) or self._folder_of_tables(path, folders)
+        if not path.is_file():
+            raise InputError(f"{path} is a pipe or device. Save it as a file first.")
+        if options.feature_files:
+            raise OptionError(f"--feature-files searches a folder, but {path} is a file.")
+        return self._by_patterns(*self._around(path), only=path) or self._tables({path.stem: path})
+
+    def _around(self, file: Path) -> tuple[Path, list[Folder]]:
+        """One file of a corpus is read as it would be among the others, so find the corpus's folder."""
+        if self.options.label_files or self.options.timing_files:
+            return file.parent, list_folders(file.parent)
+        patterns = [
+            (kind.role, text) for kind in self.stored.files if kind.anchored for text in kind.patterns
+        ]
+        root = file.parent
+        for role, text in patterns:
+            folder = Path(text).parent.parts
+            if role == "features" and folder and file.parent.parts[-len(folder) :] == folder:
+                root = file.parents[len(folder)]
+        if not patterns:
+            return root, [Folder(str(root / "_")[:-1], "", [file.name])]
+        return root, list_folders(
+            root, max(math.inf if "**" in text else text.count("/") for _, text in patterns)
+        )
+
+    def _folder_of_tables(self, root: Path, folders: list[Folder]) -> Plan:
+        tables, skipped = [], []
+        sequence_table = Path(self.options.sequence_table or self.stored.sequence_table or "").name
+        for folder in folders:
+            for file in folder.files:
+                path = Path(folder.prefix + file)
+                is_table = path.suffix.lower() in _TABLE_SUFFIXES and path.stem.lower() not in _DOCUMENTS
+                if is_table and file != sequence_table:
+                    tables.append((folder.relative.replace("/", "_") + path.stem, path))
+                else:
+                    skipped.append(str(path))
+        if not tables:
+            raise InputError(
+                f"{root} matches no known layout and holds no tables ({', '.join(_TABLE_SUFFIXES)}). "
+                "Say which files to read with --feature-files PATTERN."
+            )
+        return replace(self._tables(tables), skipped=skipped)
+
+    def _tables(self, sources: Mapping[str, Any] | list[tuple[str, Any]]) -> Plan:
+        if self.options.timing_files:
+            raise OptionError("--timing-files needs --feature-files, to pair the files up.")
+        named = list(sources.items()) if isinstance(sources, Mapping) else sources
+        first = self._table(named[0][1], labels_elsewhere=False)
+        groups = [
+            Group(None, [replace(first, source=source)], one_spelling(name).strip()) for name, source in named
+        ]
+        return Plan(groups, kinds=[first.spec], modality=self.stored.modality)
+
+    def _table(self, source: Any, *, labels_elsewhere: bool) -> Part:
+        if len(self.options.set) > 1:
+            raise OptionError("A table is one feature set, so give --set once.")
+        kind, name = self._remembered_features(next(iter(self.options.set), None), source)
+        kind = replace(kind or FileSpec(), patterns=(), anchored=False, set=_literal(name))
+        return Part(source, self._with_options(kind, labels_elsewhere), set=name)
+
+    def _remembered_features(self, name: str | None, source: Any) -> tuple[FileSpec | None, str]:
+        """Find how a feature set was read before. With no name, the source's columns tell the set."""
+        known = [
+            (kind, key)
+            for kind in sorted(self.stored.files, key=lambda kind: bool(kind.patterns))
+            for key in kind.sets
+            if kind.role == "features" and key in self.sets and name in (None, key)
+        ]
+        if len(known) > 1:
+            known = [(kind, key) for kind, key in known if self._holds(source, kind, key)] or known
+        return known[0] if known else (None, name or DEFAULT_SET)
+
+    def _holds(self, source: Any, kind: FileSpec, key: str) -> bool:
+        try:
+            heading = open_table(source, kind.with_options(self.options.features).dialect()).heading
+        except InputError:
+            return False  # it is written in another set's way
+        return set(self.sets[key]) <= set(heading.names)
+
+    def _by_patterns(self, root: Path, folders: list[Folder], only: Path | None = None) -> Plan | None:
+        """Try the remembered kinds of file, and then a layout's. None means that the files are tables."""
+        options, layout = self.options, self._recognise(root, folders, only)
+        remembered = [kind for kind in self.stored.files if kind.patterns]
+        if layout is not NO_LAYOUT or options.layout:
+            remembered = remembered if any(kind.layout == layout.name for kind in remembered) else []
+        elif options.label_files and not options.feature_files:
+            remembered = [kind for kind in remembered if kind.role != "features"]
+        plan = self._with_kinds(root, folders, remembered, layout, only) if remembered else None
+        if plan is None and (layout.files or options.feature_files or options.label_files):
+            plan = self._with_kinds(root, folders, list(layout.files), layout, only, last_try=True)
+        if plan is None and only is None and not options.set and remembered:
+            patterns = listing((text for kind in remembered for text in kind.patterns), 3)
+            self.findings.warn(
+                f"No file matches the remembered patterns {patterns}, so all were read as tables."
+            )
+        return plan
+
+    def _recognise(self, root: Path, folders: list[Folder], only: Path | None) -> Layout:
+        options = self.options
+        if options.layout is not None:
+            return layout_named(options.layout)
+        if options.label_files:
+            return NO_LAYOUT
+        if only:
+            root, folders = only.parent, [Folder("", "", [only.name])]
+        signs = [
+            (rank, sign, layout)
+            for layout in LAYOUTS.values()
+            for rank, sign in enumerate(layout.signs)
+            # Only a corpus that comes without features expects patterns beside it.
+            if not options.feature_files or all(kind.role == "labels" for kind in layout.files)
+        ]
+        signs.sort(key=lambda entry: entry[0])
+        return next((layout for _, sign, layout in signs if any(search(root, folders, sign))), NO_LAYOUT)
+
+    def _with_kinds(
+        self,
+        root: Path,
+        folders: list[Folder],
+        kinds: list[FileSpec],
+        layout: Layout,
+        only: Path | None,
+        last_try: bool = False,
+    ) -> Plan | None:
+        options = self.options
+        modality = self._modality(root, folders, kinds)
+        kinds = self._with_given_patterns(root, folders, kinds, layout, modality)
+        found = dict(zip(kinds, find_parts(root, folders, kinds), strict=True))
+        for kind, parts in found.items():
+            if kind.modality not in (None, modality) or kind.role == "skipped":
+                parts.clear()
+            if only and kind.role == "features":
+                parts[:] = [part for part in parts if part.source == only]
+        found = self._name_sets(found, last_try)
+        features = self._chosen_features(found)
+        if only and not features and any(kind.role == "labels" and kind.anchored for kind in found):
+            features = [self._table(only, labels_elsewhere=bool(options.label_files))]
+            found = {features[0].spec: features} | {k: v for k, v in found.items() if k.role != "features"}
+        if not (features or last_try or options.label_files):
+            return None
+        others = self._chosen_others(found, {part.set for part in features}, only)
+        labels_elsewhere = any(part.spec.role == "labels" for part in others)
+        resolved = {kind: self._with_options(kind, labels_elsewhere) for kind in found}
+        has_one_label_file = any(part.spec.role == "labels" and not part.identity for part in others)
+        for kind in {part.spec for part in features if has_one_label_file and part.identity}:
+            # The paths name these files' sequences, so --sequence-column is about the label file.
+            resolved[kind] = replace(resolved[kind], sequence_column=())
+        for part in features + others:
+            part.spec = resolved[part.spec]
+            part.names = _with_sequence(part)
+        groups, shared = pair(features + others, self.findings, whole_folder=only is None)
+        if not groups:
+            raise InputError(
+                f"{root} has no files of the {layout.name} layout that were asked for. It looks for: "
+                f"{listing([text for kind in kinds for text in kind.patterns], 12)}. "
+                "Give other names with --feature-files and --label-files."
+            )
+        used = {part.spec for part in features + others}
+        in_play = [kind for kind in resolved.values() if kind in used or not kind.anchored]
+        plan = Plan(groups, shared, in_play, modality)
+        if plan.layout.partition_file and (
+            table := next(search(root, folders, plan.layout.partition_file), None)
+        ):
+            plan.partition_file = Path(table[0])
+        plan.skipped = [] if only else _unused(folders, plan)
+        return plan
+
+    def _modality(self, root: Path, folders: list[Folder], kinds: list[FileSpec]) -> str | None:
+        chosen = self.options.modality or self.stored.modality
+        if not any(kind.modality for kind in kinds):
+            if self.options.modality and not self.stored.modality:
+                raise OptionError("--modality is for AVEC 2011 and 2012. Choose features with --set.")
+            return chosen
+        if chosen:
+            return chosen
+        telling = "labels" if self.options.feature_files else "features"
+        found = zip(kinds, find_parts(root, folders, kinds), strict=True)
+        present = {str(kind.modality) for kind, parts in found if parts and kind.role == telling}
+        present = present & set(self.sets) or present
+        if len(present) != 1:
+            raise InputError(
+                f"The {kinds[0].layout} layout holds two datasets: audio by word and video by frame. "
+                f"Files were found for {' and '.join(sorted(present)) or 'neither'}. "
+                "Choose with --modality audio or --modality video."
+            )
+        return present.pop()
+
+    def _with_given_patterns(
+        self, root: Path, folders: list[Folder], kinds: list[FileSpec], layout: Layout, modality: str | None
+    ) -> list[FileSpec]:
+        """The user's patterns replace the others of their role, and come first to have first pick."""
+        options = self.options
+        given: dict[Role, Sequence[str] | None] = {
+            "timings": [options.timing_files] if options.timing_files else None,
+            "labels": options.label_files,
+            "features": options.feature_files or None,
+        }
+        for role, patterns in given.items():
+            if patterns is None:
+                continue
+            new = []
+            for turn, text in enumerate(patterns):
+                own = (
+                    kind for kind in layout.files if kind.role == role and kind.modality in (None, modality)
+                )
+                kind = next(own, FileSpec(role)).with_options({"patterns": (text,), "anchored": True})
+                if role == "features":
+                    kind = self._features_as_before(kind, turn, find_parts(root, folders, [kind])[0])
+                elif role == "labels":
+                    kind = self._labels_as_before(kind)
+                new.append(kind)
+            kinds = new + [
+                kind for kind in kinds if kind.role != role or kind.modality not in (None, modality)
+            ]
+        return kinds
+
+    def _features_as_before(self, kind: FileSpec, turn: int, parts: list[Part]) -> FileSpec:
+        names, where = self.options.set, {"patterns": kind.patterns, "anchored": True}
+        name = parts[0].names.get("set") or (names[turn % len(names)] if names else None)
+        before, name = self._remembered_features(name, parts[0].source)
+        if before is None:
+            return kind
+        return replace(before, set=_literal(name)).with_options(where)
+
+    def _labels_as_before(self, kind: FileSpec) -> FileSpec:
+        """New names for label files bring new dimensions, unless --label or new features say otherwise."""
+        known = [old for old in self.stored.files if old.role == "labels" and old.dimensions]
+        same = [old for old in known if old.patterns == kind.patterns]
+        if self.options.label:
+            known = [old for old in same + known if self._is_asked_for(old)]
+        elif not self.options.feature_files or same:
+            known = same
+        if not known:
+            return kind
+        return replace(known[0], fallback=False).with_options({"patterns": kind.patterns, "anchored": True})
+
+    def _is_asked_for(self, kind: FileSpec) -> bool:
+        return any(matches_label(name, label) for name in kind.dimensions for label in self.options.label)
+
+    def _name_sets(self, found: dict[FileSpec, list[Part]], last_try: bool) -> dict[FileSpec, list[Part]]:
+        """`--set` picks among sets that the paths name, and otherwise names them in turn."""
+        kinds = [kind for kind, parts in found.items() if kind.role == "features" and parts]
+        for kind in kinds:
+            for part in found[kind]:
+                template = "{set}" if kind.anchored and "set" in part.names else kind.set
+                part.set = template.format_map(defaultdict(lambda: DEFAULT_SET, part.names))
+        names, sets = self.options.set, union(part.set for kind in kinds for part in found[kind])
+        if set(names) <= set(sets) or not (last_try or self.options.feature_files):
+            return found
+        unnamed = all("set" not in found[kind][0].names for kind in kinds)
+        if not (unnamed and (len(names) == len(kinds) or len(names) == len(sets) == 1)):
+            raise OptionError(f"--set {listing(names)}: the feature sets found are {listing(sets, 30)}.")
+        renamed = {}
+        for turn, kind in enumerate(kinds):
+            name = names[turn % len(names)]
+            renamed[kind] = replace(kind, set=_literal(name))
+            for part in found[kind]:
+                part.spec, part.set = renamed[kind], name
+        return {renamed.get(kind, kind): parts for kind, parts in found.items()}
+
+    def _chosen_features(self, found: dict[FileSpec, list[Part]]) -> list[Part]:
+        parts = [part for kind, parts in found.items() if kind.role == "features" for part in parts]
+        parts = [
+            part for part in parts if part.set in (self.options.set or part.spec.picked_sets or [part.set])
+        ]
+        if self.predicting:
+            parts = [part for part in parts if part.set in self.sets] or parts
+        # Two sets that were read from different folders may have been found by the same pattern.
+        firsts = {part.set: part for part in reversed(parts)}.values()
+        rivals = [part for part in firsts if sum(other.source == part.source for other in firsts) > 1]
+        absent = {p.set for p in rivals if p.set in p.spec.sets and not self._holds(p.source, p.spec, p.set)}
+        return [part for part in parts if part.set not in absent]
+
+    def _chosen_others(
+        self, found: dict[FileSpec, list[Part]], sets: set[str], only: Path | None
+    ) -> list[Part]:
+        """Remembered label files come along only with the features that they came with before."""
+        options, chosen = self.options, []
+        for kind, parts in found.items():
+            if kind.role == "labels" and kind.dimensions and "patterns" not in kind.given:
+                belongs = sets & set(kind.sets) if kind.sets else not options.set
+                if not belongs or (self.predicting and self.stored.units != "labels" and not kind.layout):
+                    continue
+                if options.label and kind.anchored and not self._is_asked_for(kind):
+                    continue
+                # A label file that names no sequence was another feature file's.
+                parts = [part for part in parts if part.identity or not only]
+            if kind.role != "features":
+                chosen += parts
+        sources = [part.source for part in chosen if part.spec.dimensions]
+        if len(set(sources)) < len(sources):
+            raise InputError(
+                "The same pattern has given this dataset different labels before. Say which these files "
+                f"hold with --label: {listing(union(*(part.spec.dimensions for part in chosen)))}."
+            )
+        return [part for part in chosen if _is_picked(part, options.label or part.spec.label)]
+
+    def _with_options(self, kind: FileSpec, labels_elsewhere: bool) -> FileSpec:
+        options = self.options
+        if kind.role == "timings":
+            written = ("encoding", "decimal", "empty_rows", "order")
+            return kind.with_options(
+                {name: options.features[name] for name in written if name in options.features}
+            )
+        changes = dict(options.labels if kind.role == "labels" else options.features)
+        for name in ("exclude", "feature_missing"):
+            if changes.get(name):
+                changes[name] = union(getattr(kind, name), changes[name])
+        if options.set and kind.role == "features" and kind.patterns:
+            changes["picked_sets"] = options.set
+        if options.label and (kind.role == "labels" or kind.label_columns):
+            # What said which column a dimension is still holds.
+            asked = {label.partition("=")[0] for label in options.label}
+            changes["label"] = union(
+                [old for old in kind.label if old.partition("=")[0] in asked], options.label
+            )
+        elif options.label and not labels_elsewhere:
+            changes["label"] = union(kind.label, options.label)
+        if kind.dimensions and changes.get("background", kind.background) != kind.background:
+            for dimension in kind.dimensions:
+                self.findings.changes[dimension] = f"--background was {kind.background or 'not given'}"
+        return kind.with_options(changes)
+
+
+def _literal(name: str) -> str:
+    return name.replace("{", "{{").replace("}", "}}")
+
+
+def _is_picked(part: Part, labels: Sequence[str]) -> bool:
+    dimension = part.names.get("dimension")
+    return not (dimension and labels) or any(matches_label(dimension, label) for label in labels)
+
+
+def _with_sequence(part: Part) -> dict[str, str]:
+    """Give a layout's files the sequence name on which they pair up."""
+    names, template = part.names, LAYOUTS.get(part.spec.layout or "", NO_LAYOUT).sequence
+    needed = {name for _, name, _, _ in string.Formatter().parse(template) if name}
+    if "sequence" in names or not needed <= set(names):
+        return names
+    spelt = {**names, "split": "test"} if names.get("split") == "tests" else names
+    return {**names, "sequence": template.format_map(spelt)}
+
+
+def _unused(folders: list[Folder], plan: Plan) -> list[str]:
+    used = {str(plan.partition_file)}
+    for part in plan.parts:
+        used.update(part.frames.values() or [str(part.source)])
+    paths = (folder.prefix + file for folder in folders for file in folder.files)
+    return [path for path in paths if path not in used]

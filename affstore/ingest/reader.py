@@ -1,0 +1,408 @@
+"""Reads each file once, from top to bottom, into a stream for each sequence in it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from affstore.errors import InputError
+from affstore.formats import buffers
+from affstore.formats.cells import cast
+from affstore.formats.lines import SPACES, split_cells
+from affstore.formats.opening import open_table
+from affstore.formats.table import (
+    Block,
+    Floats,
+    Heading,
+    Integers,
+    Table,
+    check_width,
+    no_rows,
+    positional_names,
+)
+from affstore.formats.transcript import is_transcript, read_transcript
+from affstore.ingest import clocks, events, grouping
+from affstore.ingest.columns import Roles, find_label_columns, find_roles
+from affstore.ingest.discovery import Part
+from affstore.ingest.features import find_features, in_order
+from affstore.ingest.findings import Findings
+from affstore.ingest.labels import as_number, matches_label
+from affstore.ingest.options import ROW_UNITS
+from affstore.ingest.streams import Cells, Clock, Context, Spool, Stream
+
+_HEADER_NAMES = frozenset(["time", "timestamp", "frame", "subject", "sequence", "name", "label", "value"])
+_TIMES = ("time", "end", "duration")
+_NUMBERS = ("frame", "success", "confidence")
+
+_FILES_AT_ONCE = 256
+_SMALL_FILE = 1 << 16
+_FACS_FIELDS = 4
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+@contextmanager
+def opened(part: Part, context: Context, findings: Findings) -> Iterator[tuple[Table, Roles | None]]:
+    """Open a part's table, and decide from its first rows what the columns are. With no rows, none is."""
+    spec = part.spec
+    markers = context.options.values.get("missing", ()) if spec.role == "labels" else spec.feature_missing
+    dialect = spec.dialect(marker for marker in markers if as_number(marker) is None)
+    if spec.role == "labels" and isinstance(part.source, Path) and _is_blank(part.source):
+        blocks: list[Block] = []
+        yield Table(Heading(str(part.source), []), (block for block in blocks)), None
+        return
+    if spec.role == "timings" and is_transcript(part.source, dialect.encoding, dialect.flag("encoding")):
+        table = read_transcript(part.source, dialect)
+    else:
+        named = (
+            *spec.label,
+            *spec.label_columns,
+            *spec.columns,
+            *spec.exclude,
+            part.names.get("dimension", ""),
+        )
+        table = open_table(part.source, dialect, _HEADER_NAMES | {name.lower() for name in named})
+    with closing(table.blocks):
+        first = next(table.blocks, None)
+        if first is None and spec.role != "labels":
+            raise no_rows(table.heading.origin)
+        yield table, None if first is None else _roles(first, part, context, findings)
+
+
+def _is_blank(path: Path) -> bool:
+    return path.stat().st_size < 8 and not path.read_bytes().strip(b"\xef\xbb\xbf\r\n\t ")
+
+
+def _roles(first: Block, part: Part, context: Context, findings: Findings) -> Roles:
+    roles = find_roles(first, part, findings)
+    if part.spec.role == "timings":
+        events.find_timing_columns(roles)
+    elif part.spec.role == "features":
+        find_features(roles, context, findings)
+    elif not events.find_event_columns(roles, findings):
+        dimension = part.names.get("dimension", "")
+        find_label_columns(roles, context.label_spec(dimension).raters is not None, findings)
+    findings.offered |= dict.fromkeys([*roles.labels, *first.heading.names[-30:]])
+    if picks := part.spec.label:
+        roles.labels = {
+            name: columns
+            for name, columns in roles.labels.items()
+            if any(matches_label(name, p) for p in picks)
+        }
+    return roles
+
+
+def read(
+    parts: list[Part], context: Context, findings: Findings, *, divide: bool = False
+) -> dict[Part, list[Stream]]:
+    """Read files of one kind. With `divide`, trial and session columns may make several sequences of one."""
+    samples, coded = {}, {}
+    for part in parts:
+        streams, are_events = _read(part, context, findings, divide)
+        if are_events:
+            coded[part] = streams
+        else:
+            samples[part] = streams
+    if coded and not any(stream.values for streams in coded.values() for stream in streams):
+        empty = next((part for part in coded if not len(coded[part][0].heading.names)), None)
+        if not parts[0].spec.background and empty:
+            raise no_rows(str(empty.source))
+    return samples | (events.finish(coded, context, findings) if coded else {})
+
+
+def _read(part: Part, context: Context, findings: Findings, divide: bool) -> tuple[list[Stream], bool]:
+    """Return a file's streams, and whether they hold events. A label file with no rows holds no event."""
+    if part.frames:
+        return [_read_frames(part, context, findings)], False
+    with opened(part, context, findings) as (table, roles):
+        if roles is None:
+            nothing = Stream(
+                Heading(table.heading.origin, []), part.spec, np.empty(0, np.int64), Clock(time=np.empty(0))
+            )
+            return [replace(nothing, rater=part.names.get("rater"))], True
+        gatherer = _Gatherer(roles, context, findings)
+        for block in chain([roles.columns.block], table.blocks):
+            gatherer.read(block)
+    whole, cells = gatherer.finish()
+    _account_for_lines(table, int(whole.lines[-1]), roles, findings)
+    streams: list[Stream] = []
+    for stream, own in grouping.divided(whole, cells, roles, context, findings, divide):
+        if roles.events or stream.role == "timings":
+            spans = events.intervals(stream, own, roles, findings) if roles.events else [stream]
+            streams += [_sorted_if_asked(one) for one in spans]
+        else:
+            for piece in clocks.in_time_order(stream, own.get("counter"), roles, findings):
+                streams.append(replace(piece, clock=clocks.checked(piece, roles, findings)))
+    return streams, roles.events
+
+
+def _sorted_if_asked(spans: Stream) -> Stream:
+    """Intervals may come in any order, unless they are to be the units."""
+    start = spans.clock.time
+    if spans.spec.order != "sort" or start is None or (np.diff(start) >= 0).all():
+        return spans
+    return spans.sorted_by(start)
+
+
+def _account_for_lines(table: Table, last: int, roles: Roles, findings: Findings) -> None:
+    """Count the lines that were skipped. An empty one matters where only its place says what a row is."""
+    part, heading = roles.part, table.heading
+    empty = [line for line in table.empty_lines if line < last]
+    timed_by_place = part.spec.rate or heading.rate
+    self_contained = (
+        roles.single or roles.sequence or (roles.features and roles.labels and not timed_by_place)
+    )
+    if empty and not self_contained and part.spec.empty_rows is None:
+        raise InputError(
+            f"{heading.where(empty[0])} is empty. It may be a unit with missing values or nothing at "
+            "all, and the rows below it shift accordingly. Pass --empty-rows keep or --empty-rows skip."
+        )
+    findings.info("Skipped {count} empty [row|rows].", part.file_name, len(empty))
+    if heading.tool:
+        findings.info(f"Recognised {{count}} [file|files] from {heading.tool.name}.", part.file_name)
+    else:
+        findings.info("Skipped {count} [line|lines] of titles or notes.", part.file_name, heading.title_lines)
+
+
+class _Gatherer:
+    """Keeps the few columns that name, time and label the rows, and spools the features."""
+
+    def __init__(self, roles: Roles, context: Context, findings: Findings) -> None:
+        self.roles, self.findings, part = roles, findings, roles.part
+        heading = roles.columns.block.heading
+        self.blocks: dict[str | int, list[Any]] = defaultdict(list)
+        self.spools = {key: Spool(list(found), context.scratch) for key, found in roles.features.items()}
+        labels = [(name, column) for name, columns in roles.labels.items() for column in columns]
+        # Events are read as text, as their dimensions are settled only once all their files are read.
+        self.texts = {*roles.sequence, *roles.recording, *roles.tiers}
+        self.readers = {}
+        if roles.events:
+            self.texts |= {column for _, column in labels} | (
+                {roles.value} if roles.value is not None else set()
+            )
+        else:
+            for name, column in labels:
+                self.readers[name, column] = context.label_reader(
+                    name, part.spec, heading, findings, part.file_name
+                )
+                if column in heading.classes:
+                    findings.declared[name] = heading.classes[column]
+
+    def read(self, block: Block) -> None:
+        roles = self.roles
+        self.blocks["lines"].append(block.lines)
+        for column in roles.blank:
+            if (filled := block.text(column).astype(bool)).any():
+                raise InputError(
+                    f"{block.where(int(filled.argmax()))} has a value in column {column + 1}, which has "
+                    f"no name and is empty above. Name it, or leave it out with --exclude {column + 1}."
+                )
+        for column in self.texts:
+            self.blocks[column].append(block.text(column))
+        for role, column in roles.single.items():
+            self.blocks[role].append(self._cells(block, role, column))
+        if roles.counter is not None:
+            self.blocks["counter"].append(_numbers_or_nan(block, roles.counter))
+        for (_, column), reader in self.readers.items():
+            reader.read(block, column)
+        for key, found in roles.features.items():
+            self.spools[key].append(self._features(block, list(found.values())))
+
+    def _cells(self, block: Block, role: str, column: int) -> NDArray[Any]:
+        if role in _TIMES:
+            return clocks.read_seconds(block, column, self._unit(role))
+        return _numbers_or_nan(block, column) if role in _NUMBERS else block.text(column)
+
+    def _unit(self, role: str) -> str | None:
+        """Events that start at a frame number are timed in frames throughout."""
+        roles = self.roles
+        if "time" not in roles.single or (roles.events and roles.part.spec.frame_column):
+            return "frames"
+        return roles.stated_unit(role) or roles.stated_unit("time") or roles.columns.tool.time_unit
+
+    def _features(self, block: Block, columns: list[int]) -> NDArray[np.float32]:
+        numbers = block.numbers(columns)
+        with np.errstate(over="ignore"):
+            features = numbers.astype(np.float32)
+        if not np.isfinite(features).all():
+            self._count("[is|are] empty or marked as missing", np.isnan(features).sum())
+            self._count("[is|are] infinite or too large to store", np.isinf(features).sum())
+        for marker in self.roles.part.spec.feature_missing:
+            marked = numbers == as_number(marker)
+            features[marked] = np.nan
+            self._count(f"[holds|hold] {marker}", marked.sum())
+        if "success" in self.blocks:
+            lost = self.blocks["success"][-1] == 0
+            features[lost] = np.nan
+            text = "{count} [row has|rows have] success 0, so [it is a unit|they are units] with no features."
+            self.findings.info(text, self.roles.part.file_name, lost.sum())
+        return features
+
+    def _count(self, state: str, count: Any) -> None:
+        text = f"{{count}} feature [cell|cells] {state}, and so [has|have] no value."
+        self.findings.info(text, self.roles.part.file_name, count)
+
+    def finish(self) -> tuple[Stream, Cells]:
+        roles, spec = self.roles, self.roles.part.spec
+        cells = {key: np.concatenate(self.blocks.pop(key)) for key in list(self.blocks)}
+        clock = Clock(cells.get("frame"), cells.get("time"), cells.get("end"))
+        if roles.events and (unit := self._unit("time")) in ROW_UNITS:
+            start = cells["frame"] if spec.frame_column or "time" not in cells else cells["time"]
+            counted_in = spec.time_unit if spec.time_unit in ROW_UNITS else unit
+            clock = Clock(None, start, clock.end, counted_in, names_last=clock.end is not None)
+        elif spec.time_unit in ROW_UNITS and not roles.events:
+            raise InputError(
+                f"{roles.columns.origin} holds no events, so they cannot be timed in {spec.time_unit}. "
+                "Name their ends with --end-column, or the frame of each row with --label-frame-column."
+            )
+        values = {
+            name: [
+                cells[column] if roles.events else self.readers[name, column].values(spec.class_names)
+                for column in columns
+            ]
+            for name, columns in roles.labels.items()
+        }
+        lines = cells.pop("lines")
+        heading = roles.columns.block.heading
+        return Stream(heading, spec, lines, clock, self.spools, np.arange(len(lines)), values), cells
+
+
+def _numbers_or_nan(block: Block, column: int) -> NDArray[np.float64]:
+    if not block.are_numeric([column])[0]:
+        return np.full(len(block), np.nan)
+    return block.numbers([column])[:, 0].copy()
+
+
+def _read_frames(part: Part, context: Context, findings: Findings) -> Stream:
+    """Read a sequence that comes as one small file for each frame, as in UNBC-McMaster."""
+    frames = np.array(sorted(part.frames))
+    paths = [part.frames[frame] for frame in frames.tolist()]
+    heading = Heading(str(part.source.parent), [], row_word="frame")
+    stream = Stream(heading, part.spec, frames, Clock(frames).with_rate(part.spec.rate, len(frames)))
+    stream.rater = part.names.get("rater")
+    if part.spec.role == "features":
+        key, spool = _frame_features(part, paths, context, findings)
+        stream.features, stream.places = {key: spool}, np.arange(len(paths))
+    else:
+        dimension = _frame_dimension(part)
+        reader = context.label_reader(dimension, part.spec, heading, findings, part.source.parent.name)
+        stream.values = {dimension: [reader.read_numbers(_frame_labels(part, paths, findings))]}
+    return stream
+
+
+def frame_feature_names(part: Part) -> list[str]:
+    """Name the columns after the first frame that has any."""
+    counts = (_read_small_files([part.frames[frame]], part)[1][0] for frame in sorted(part.frames))
+    width = int(next(filter(None, counts), 0))
+    check_width(str(part.source), width)
+    if not width:
+        raise InputError(f"{part.source} is empty, as is every other frame of its sequence.")
+    if part.spec.frame_content == "points" and width % 2 == 0:
+        return [f"{axis}_{point}" for point in range(width // 2) for axis in "xy"]
+    return positional_names(width)
+
+
+def _frame_features(part: Part, paths: list[str], context: Context, findings: Findings) -> tuple[str, Spool]:
+    if part.spec.columns or part.spec.exclude:
+        raise InputError("A file for each frame is stored whole. Choose columns with `train --columns`.")
+    key = next(iter(context.sets)) if context.predicting and part.set not in context.sets else part.set
+    names = frame_feature_names(part)
+    wanted = context.sets[key]
+    if not context.predicting and len(wanted) != len(names):
+        raise _wrong_count(paths[0], len(names), len(wanted))
+    columns = {name: column for column, name in enumerate(names)}
+    order = list(in_order(paths[0], columns, key, context, findings).values())
+    spool = Spool(list(wanted), context.scratch)
+    markers = [number for marker in part.spec.feature_missing if (number := as_number(marker)) is not None]
+    for rows in _frame_rows(paths, len(names), part):
+        if markers:
+            marked = np.isin(rows, markers)
+            findings.info(
+                "{count} feature [cell holds|cells hold] a missing marker.", count=int(marked.sum())
+            )
+            rows[marked] = np.nan
+        with np.errstate(over="ignore"):
+            spool.append(rows[:, order].astype(np.float32))
+    return key, spool
+
+
+def _frame_dimension(part: Part) -> str:
+    names = [label.partition("=")[0] for label in part.spec.label_columns or part.spec.label]
+    if "dimension" not in part.names and len(names) != 1:
+        raise InputError(f"{part.source} does not name its label. Name it with one --label NAME.")
+    return part.names.get("dimension") or names[0]
+
+
+def _frame_labels(part: Part, paths: list[str], findings: Findings) -> Floats:
+    if part.spec.frame_content == "action units":
+        findings.info("Computed PSPI from the FACS files of {count} [frame|frames].", count=len(paths))
+        return np.array([_pspi(path, _read_small_files([path], part)[0]) for path in paths])
+    return np.concatenate(list(_frame_rows(paths, 1, part)))[:, 0]
+
+
+def _pspi(path: str, numbers: Floats) -> float:
+    """Prkachin and Solomon's pain intensity. AU43, closed eyes, counts 1 whatever its intensity."""
+    if len(numbers) % _FACS_FIELDS:
+        raise InputError(
+            f"{path} should have {_FACS_FIELDS} numbers for each action unit, not {len(numbers)} in all."
+        )
+    unit = dict.fromkeys((4, 6, 7, 9, 10), 0.0) | dict(numbers.reshape(-1, _FACS_FIELDS)[:, :2].tolist())
+    return unit[4] + max(unit[6], unit[7]) + max(unit[9], unit[10]) + (43 in unit)
+
+
+def _frame_rows(paths: list[str], width: int, part: Part) -> Iterator[Floats]:
+    """Yield a row for each file, flattened line by line. An empty file is a row of NaN."""
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        some = paths[start : start + _FILES_AT_ONCE]
+        numbers, counts = _read_small_files(some, part)
+        if (wrong := np.flatnonzero((counts != width) & (counts != 0))).size:
+            raise _wrong_count(some[wrong[0]], int(counts[wrong[0]]), width)
+        rows = np.full((len(some), width), np.nan)
+        rows[counts > 0] = numbers.reshape(-1, width)
+        yield rows
+
+
+def _wrong_count(path: str, found: int, expected: int) -> InputError:
+    return InputError(
+        f"{path} holds {found:,} numbers where the other frames hold {expected:,}. "
+        "Correct the file, or empty it to mark the frame as missing."
+    )
+
+
+def _read_small_files(paths: list[str], part: Part) -> tuple[Floats, Integers]:
+    """Return all the files' numbers, and how many each has. Plain ones are parsed in one call."""
+    contents = [_start_of(path) for path in paths]
+    if all(len(content) < _SMALL_FILE and content.isascii() for content in contents):
+        filled = np.array([bool(content) and not content.isspace() for content in contents])
+        files = buffers.take(buffers.from_bytes(contents), np.flatnonzero(filled))
+        cells, widths = split_cells(files, SPACES, padded=True)
+        if (numbers := cast(cells)) is not None:
+            counts = np.zeros(len(paths), np.int64)
+            counts[filled] = widths
+            return numbers, counts
+    each = [
+        _read_any(path, part) if data.strip() else np.empty(0)
+        for path, data in zip(paths, contents, strict=True)
+    ]
+    return np.concatenate(each), np.array([len(numbers) for numbers in each])
+
+
+def _start_of(path: str) -> bytes:
+    # Three system calls; a file object makes twice as many, and there may be 100,000 files.
+    descriptor = os.open(path, _READ_BYTES)
+    try:
+        return os.read(descriptor, _SMALL_FILE)
+    finally:
+        os.close(descriptor)
+
+
+def _read_any(path: str, part: Part) -> Floats:
+    table = open_table(Path(path), part.spec.dialect())
+    columns = range(len(table.heading.names))
+    return np.concatenate([np.empty(0), *(block.numbers(columns).ravel() for block in table.blocks)])
