@@ -21,6 +21,25 @@ def from_bytes(encoded: Sequence[bytes]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
+def cut_after(data: bytes | pa.Buffer, marks: bytes) -> pa.Array:
+    """View UTF-8 text as the pieces that end in any of these bytes, without copying it."""
+    codes = np.frombuffer(data, np.uint8)
+    is_end = codes == marks[0]
+    for mark in marks[1:]:
+        is_end |= codes == mark
+    ends = np.flatnonzero(is_end)
+    bounds = np.zeros(len(ends) + 1, np.int32)
+    np.add(ends, 1, out=bounds[1:], casting="unsafe")
+    return pa.Array.from_buffers(
+        pa.string(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)]
+    )
+
+
+def offsets(strings: pa.Array) -> NDArray[np.int32]:
+    """Where each string starts in the array's data, and where the last one ends."""
+    return np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
+
+
 def take(array: pa.Array, positions: NDArray[Any]) -> pa.Array:
     data = pa.py_buffer(np.ascontiguousarray(positions, dtype=np.int64))
     return array.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, data]))

@@ -241,7 +241,7 @@ class _Body:
     def _keep_rows(self, cells: pa.Array, widths: Integers, lines: Integers) -> tuple[pa.Array, Integers]:
         """Pass over empty rows, and refuse any other that is not as wide as the table."""
         ends = np.cumsum(widths)
-        offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+        offsets = buffers.offsets(cells)
         keep = offsets[ends] > offsets[ends - widths]
         fits = widths == self.width
         if (wrong := np.flatnonzero(keep & ~fits)).size:

@@ -72,15 +72,14 @@ def numbered_lines(handle: TextIO, number: int = 1) -> Iterator[tuple[int, str]]
 def chunks(handle: TextIO, line: int, quoted: bool = False) -> Iterator[tuple[str, pa.Array, Integers]]:
     """Yield the rest of the file, which starts at `line`, as text, as lines and their numbers.
 
-    With `quoted`, a chunk does not end inside a quoted cell that spans lines.
+    Each line keeps its line break. With `quoted`, a chunk does not end inside a quoted cell that spans lines.
     """
     while text := handle.read(CHUNK):
         if not text.endswith("\n"):
             text += _rest_of_line(handle, text, line)
         if quoted and '"' in text and text.count('"') % 2:
             text += _rest_of_quote(handle, line)
-        lines = pc.split_pattern(buffers.from_strings([text]), "\n").values
-        lines = lines[: len(lines) - text.endswith("\n")]
+        lines = buffers.cut_after((text if text.endswith("\n") else text + "\n").encode(), b"\n")
         yield text, lines, np.arange(line, line + len(lines))
         line += len(lines)
 
@@ -103,11 +102,16 @@ def split_cells(lines: pa.Array, separator: str, padded: bool) -> tuple[pa.Array
     """Split lines that hold no quoted separator. Return all the cells, and each line's count."""
     if separator == SPACES:
         rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    else:
-        rows = pc.split_pattern(lines, separator)
-    trim = padded and separator != SPACES
-    cells = pc.ascii_trim_whitespace(rows.values) if trim else rows.values
-    return cells, np.diff(buffers.to_numpy(rows.offsets, np.int32))
+        return rows.values, np.diff(buffers.to_numpy(rows.offsets, np.int32))
+    if len(separator.encode()) > 1:
+        # A NUL, which is in no text file, stands in for a longer separator.
+        lines, separator = pc.replace_substring(lines, separator, "\0"), "\0"
+    bounds = buffers.offsets(lines)
+    # Faster than Arrow's own split, which looks for the separator a byte at a time.
+    ended = buffers.cut_after(lines.buffers()[2][bounds[0] : bounds[-1]], separator.encode() + b"\n")
+    cells = pc.binary_slice(ended.view(pa.binary()), 0, -1).view(pa.string())
+    widths = np.diff(np.searchsorted(buffers.offsets(ended), bounds - bounds[0]))
+    return pc.ascii_trim_whitespace(cells) if padded else cells, widths
 
 
 def join_cells(rows: Sequence[Sequence[str]]) -> tuple[pa.Array, Integers]:

@@ -136,8 +136,8 @@ class Columns:
 
     def called(self, names: Iterable[str], taken: set[int]) -> int | None:
         """Find the first free column that has one of the usual names for something."""
-        places = (self._plain_places.get(name) for name in names)
-        return next((column for column in places if column is not None and column not in taken), None)
+        places = [self._plain_places[name] for name in names if name in self._plain_places]
+        return next((column for column in places if column not in taken), None)
 
     def no_such(self, text: str, option: str) -> InputError:
         return InputError(f"{self.origin}, {option}: {unknown('column', text, self.names)}")
@@ -291,7 +291,7 @@ def named_labels(columns: Columns, labels: Sequence[str], findings: Findings) ->
 
 def without_clocks(columns: Columns, raters: list[int]) -> list[int]:
     """Refuse to fuse a clock with ratings, whatever it is called."""
-    clocks = [column for column in raters if columns.counts_rows(column)]
+    clocks = [column for column in raters if len(raters) > 1 and columns.counts_rows(column)]
     if 0 < len(clocks) < len(raters):
         name = columns.names[clocks[0]]
         raise InputError(
@@ -419,5 +419,5 @@ def _raters(roles: Roles, dimension: str, free: list[int], fuse: bool) -> list[i
             f"--label '{dimension}={names[-1]}', or pass --raters mean if they are raters. "
             "Name a clock with --label-time-column or --label-frame-column."
         )
-    numeric = [column for column in free if columns.numbers(column) is not None]
+    numeric = [column for column in free if len(free) > 1 and columns.numbers(column) is not None]
     return without_clocks(columns, numeric or free)

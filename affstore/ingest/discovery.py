@@ -86,10 +86,9 @@ class Pattern:
         if outer := self._folder.fullmatch(folder):
             known = outer.groupdict()
             repeated = {name: value for name, value in known.items() if name in self._file}
-            fullmatch = re.compile(_translate(self._file, repeated, self.text)).fullmatch
-            for file in files:
-                if inner := fullmatch(file):
-                    yield file, known | inner.groupdict()
+            inner = re.compile(_translate(self._file, repeated, self.text))
+            for match in filter(None, map(inner.fullmatch, files)):
+                yield match.string, known | match.groupdict()
 
 
 def _translate(text: str, known: Names, whole: str) -> str:

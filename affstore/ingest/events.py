@@ -102,7 +102,7 @@ def _ends_each_row(columns: Columns, start: int, end: int) -> bool:
 def _find_by_content(roles: Roles, findings: Findings) -> None:
     """Read a file with no header, where it can mean only one thing. ELAN and Audacity export such files."""
     columns, width = roles.columns, len(roles.columns.names)
-    if width > _MOST_UNNAMED_COLUMNS:
+    if not 3 <= width <= _MOST_UNNAMED_COLUMNS:
         return
     times = {c: seconds for c in range(width) if (seconds := columns.seconds(c)) is not None}
     cells = {column: columns.block.text(column) for column in range(width)}

@@ -367,4 +367,4 @@ def _sample(name: str, stream: Stream, spool: Spool, aligned: Aligned, values: d
         labels[dimension][rows[sure]] = trace[units[sure]]
     chosen = rows_to_sample(len(stream), len(spool.names), labels.values())
     sampled = {key: labels[key][chosen] for key in sorted(labels)}
-    return Sample(name, chosen, spool.read(stream.places[chosen]), sampled)
+    return Sample(name, chosen, spool.read(stream.places[chosen]).copy(), sampled)

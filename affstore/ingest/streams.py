@@ -80,6 +80,8 @@ class Spool:
         if self._file is None:
             if len(self._parts) > 1:
                 self._parts = [np.concatenate(self._parts)]
+            if len(rows) and (np.diff(rows) == 1).all():
+                return self._parts[0][rows[0] : rows[-1] + 1]  # the usual case needs no copy
             return self._parts[0][rows]
         self._file.flush()
         # Mapped afresh each time, so that pages already read do not stay in memory.

@@ -24,6 +24,7 @@ __all__ = [
     "with_values",
     "without_columns",
 ]
+_SMALL_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,14 @@ class _Parked:
 
 
 @dataclass(frozen=True)
+class _Held:
+    array: np.ndarray
+
+    def load(self) -> np.ndarray:
+        return self.array
+
+
+@dataclass(frozen=True)
 class Staged:
     name: str
     subject: str | None
@@ -75,8 +84,8 @@ class Staged:
     drafts: dict[str, Draft]
     values: dict[str, str | None]  # content hashes; None for a dimension with no label in this sequence
     # Labels wait on disk until every sequence is in and the level rules can be fixed.
-    traces: dict[str, _Parked]
-    clocks: dict[str, _Parked]
+    traces: Mapping[str, _Parked | _Held]
+    clocks: Mapping[str, _Parked | _Held]
     # As in `Timeline`.
     spans: bool = False
     origin: float | None = None
@@ -126,7 +135,7 @@ def with_values(scratch: Path, staged: Staged, values: Mapping[str, np.ndarray])
     """The staged sequence with these dimensions' values added or replaced."""
     values = _checked_values(staged.name, staged.units, values)
     (traces,) = _park(scratch, values)
-    return replace(staged, values=staged.values | _value_hashes(values), traces=staged.traces | traces)
+    return replace(staged, values=staged.values | _value_hashes(values), traces={**staged.traces, **traces})
 
 
 def without_columns(scratch: Path, staged: Staged, feature_set: str, names: Collection[str]) -> Staged:
@@ -191,8 +200,10 @@ def _value_hashes(values: Mapping[str, np.ndarray]) -> dict[str, str | None]:
     return {name: _hash(trace) if labelled(trace).any() else None for name, trace in values.items()}
 
 
-def _park(scratch: Path, *groups: Mapping[str, np.ndarray]) -> list[dict[str, _Parked]]:
-    """Write groups of arrays to one file."""
+def _park(scratch: Path, *groups: Mapping[str, np.ndarray]) -> list[Mapping[str, _Parked | _Held]]:
+    """Write groups of arrays to one file, unless they are smaller than the file would be."""
+    if sum(array.nbytes for group in groups for array in group.values()) <= _SMALL_BYTES:
+        return [{name: _Held(array.copy()) for name, array in group.items()} for group in groups]
     with (path := new_scratch_file(scratch)).open("wb") as handle:
 
         def park(array: np.ndarray) -> _Parked:
