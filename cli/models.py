@@ -5,7 +5,15 @@ from typing import Any
 import click
 from affstore_cli.ingest import reading_options
 from affstore_cli.printing import print_rows
-from affstore_cli.shared import GroupedCommand, given, open_store, output_options, together, worker_options
+from affstore_cli.shared import (
+    GroupedCommand,
+    given,
+    open_store,
+    output_options,
+    together,
+    under,
+    worker_options,
+)
 from affstore_cli.training import print_scores, registry_options
 
 _which_sequences = together(
@@ -22,14 +30,19 @@ _which_sequences = together(
 @click.command(cls=GroupedCommand)
 @click.argument("model")
 @click.argument("path", required=False)
-@click.option("--dataset", metavar="NAME", help="Predict a stored dataset instead of PATH.")
-@_which_sequences
-@click.option(
-    "--segments", is_flag=True, help="Give stretches of one level, with start and end, instead of units."
+@under(
+    "Common options",
+    click.option("--dataset", metavar="NAME", help="Predict a stored dataset instead of PATH."),
+    _which_sequences,
+    click.option(
+        "--segments", is_flag=True, help="Give stretches of one level, with start and end, instead of units."
+    ),
+    click.option(
+        "--avec", metavar="DIR", help="Write a file for each sequence there, with one level a line."
+    ),
 )
-@click.option("--avec", metavar="DIR", help="Write a file for each sequence there, with one level a line.")
-@output_options
 @reading_options
+@output_options
 def predict(output: str | None, **options: Any) -> None:
     """Predict raw feature files or a stored dataset with MODEL, a run id or name@alias.
 

@@ -249,9 +249,6 @@ def _transaction(warehouse: Warehouse, dry_run: bool) -> Iterator[Transaction]:
 
 def _stage_all(plan: Plan, builder: Builder, findings: Findings) -> None:
     options = builder.context.options
-    # Freeing one large block makes glibc keep memory between chunks instead of mapping it afresh for each,
-    # which saves a tenth of the time on a large corpus. The block's pages are never touched.
-    np.empty(30 << 20, np.uint8)
     # One table may hold thousands of sequences, which can then be written side by side.
     outer, inner = (1, options.jobs) if len(plan.groups) == 1 else (options.jobs, 1)
     # A dry run's scratch folder is not shared with a cluster.
