@@ -20,7 +20,7 @@ from affstore.formats.table import normalised
 from affstore.ingest.columns import LACKS
 from affstore.ingest.features import is_plainly_a_feature
 from affstore.ingest.grouping import spelt_alike
-from affstore.ingest.spec import DEFAULT_SET
+from affstore.ingest.spec import DEFAULT_SET, EXPORT_COLUMNS, SET_SEPARATORS
 from affstore.options import build, check_choice
 from affstore.progress import track
 from affstore.spreadsheets import csv_text
@@ -30,9 +30,7 @@ from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.snapshots import Snapshot
 
 log = logging.getLogger("affstore")
-_OWN_COLUMNS = ("sequence", "subject", "split", "unit", "frame", "time")
 _UNITS_AT_ONCE = 200_000
-_SEPARATORS = (":", "::", "|", "~~")
 
 
 @dataclass
@@ -76,11 +74,11 @@ class _Columns:
         self.incomplete = any(entry.features.keys() != sets.keys() for entry in dataset.sequences.values())
         self.separator = ""
         if len(sets) > 1 or mistakable or self.incomplete:
-            self.separator = next(mark for mark in _SEPARATORS if not any(mark in key for key in sets))
+            self.separator = next(mark for mark in SET_SEPARATORS if not any(mark in key for key in sets))
         self.features = [
             f"{key}{self.separator}{name}" if self.separator else name for key in sets for name in sets[key]
         ]
-        own = {*_OWN_COLUMNS, LACKS, *map(str.lower, self.features)}
+        own = {*EXPORT_COLUMNS, LACKS, *map(str.lower, self.features)}
         self.labels = {name: f"{name} label" if name.lower() in own else name for name in dimensions}
 
     def flags(self) -> list[str]:
@@ -89,7 +87,7 @@ class _Columns:
             flags += ["--set", key]
         if self.features and not self.separator:
             # Columns that are named by position are not judged by their content again.
-            flags += ["--columns", f"{len(_OWN_COLUMNS) + 1}-{len(_OWN_COLUMNS) + len(self.features)}"]
+            flags += ["--columns", f"{len(EXPORT_COLUMNS) + 1}-{len(EXPORT_COLUMNS) + len(self.features)}"]
         entries = self.dataset.sequences.values()
         if any(entry.spans for entry in entries):
             flags += ["--units", "words"]
@@ -142,10 +140,10 @@ def _units(snapshot: Snapshot, names: list[str], columns: _Columns) -> pl.DataFr
     splits = pl.Series([entry.split for entry in entries], dtype=pl.String)
     units = snapshot.units(names).with_columns(subject=subjects.gather(owner), split=splits.gather(owner))
     if not columns.incomplete:
-        return units.select(_OWN_COLUMNS)
+        return units.select(EXPORT_COLUMNS)
     sets = snapshot.dataset.feature_sets
     lacks = [columns.separator.join(sorted(sets.keys() - entry.features.keys())) for entry in entries]
-    return units.select(*_OWN_COLUMNS, pl.Series(LACKS, lacks).gather(owner))
+    return units.select(*EXPORT_COLUMNS, pl.Series(LACKS, lacks).gather(owner))
 
 
 def _labels(snapshot: Snapshot, names: list[str], dimension: str) -> pl.Series:
@@ -174,7 +172,7 @@ def _write_parquet(handle: BinaryIO, tables: Iterator[pl.DataFrame]) -> None:
     import pyarrow.parquet as pq
 
     first = next(tables).to_arrow()
-    with pq.ParquetWriter(handle, first.schema, use_dictionary=list(_OWN_COLUMNS[:3])) as writer:
+    with pq.ParquetWriter(handle, first.schema, use_dictionary=list(EXPORT_COLUMNS[:3])) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table.to_arrow())

@@ -1,6 +1,6 @@
 """Judges an ingest as a whole: what is refused before the commit, and what deserves a look after it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from affstore.ingest.sequences import Builder
 from affstore.ingest.spec import LabelSpec
 from affstore.warehouse.levels import labelled, looks_like_classes
 from affstore.warehouse.manifest import Dataset
+from affstore.warehouse.rule_changes import KEEP, REFIT
 from affstore.warehouse.staging import Staged
 from affstore.warehouse.timeline import rate_differs, step_range
 
@@ -105,15 +106,22 @@ class Review:
 
     def replaces_all(self, dimension: str | None = None) -> bool:
         """Say whether nothing that is stored will be left, or nothing of one dimension."""
-        stored = self.stored.sequences if dimension is None else self.stored.labelled(dimension)
-        new = {new.name for new in self.sequences if dimension is None or dimension in new.values}
-        return not stored or (self.builder.context.options.replace and set(stored) <= new)
+        if dimension is None:
+            stored = {
+                (name, key) for name, old in self.stored.sequences.items() for key in (*old.features, "")
+            }
+            new = {(new.name, key) for new in self.sequences for key in (*new.features, "")}
+        else:
+            stored = {(name, dimension) for name in self.stored.labelled(dimension)}
+            new = {(new.name, key) for new in self.sequences for key in new.values}
+        return not stored or (self.builder.context.options.replace and stored <= new)
 
     def refuse_faults(self) -> None:
         self._refuse_unmatched_options()
         if not self.sequences:
             raise InputError("The files hold no features and no labels.")
         self._refuse_unknown_names()
+        self._refuse_other_division()
         self._refuse_other_units()
         for dimension in self.stored.dimensions.keys() & {*self.tallies, *self.findings.changes}:
             if not self.replaces_all(dimension):
@@ -153,7 +161,26 @@ class Review:
         for what, listed in (("sequence table", given), ("label file", shared)):
             if listed and listed.keys().isdisjoint(names):
                 raise InputError(
-                    f"The {what} lists {listing(listed, 3)}, but the sequences are named {listing(names, 3)}."
+                    f"The {what} lists {listing(listed, 3)}, but the sequences are named "
+                    f"{listing(names, 3)}. A pattern such as 'rec{{sequence}}.csv' can shorten them."
+                )
+
+    def _refuse_other_division(self) -> None:
+        """Rows that are stored as one sequence must not be stored again as several, nor the other way."""
+        known, names = self.stored.sequences, {new.name for new in self.sequences}
+        pieces: dict[str, list[str]] = defaultdict(list)
+        for name in known.keys() - names:
+            pieces[name.rpartition("_")[0]].append(name)
+        for new in self.sequences:
+            whole = self.findings.wholes.get(new.name, "")
+            rivals = [whole] if whole in known and whole not in names else []
+            if sum(known[name].units for name in pieces[new.name]) == new.units and len(pieces[new.name]) > 1:
+                rivals = sorted(pieces[new.name])
+            if rivals and new.name not in known:
+                raise InputError(
+                    f"The rows of sequence {new.name!r} seem to be stored already, as {listing(rivals, 3)}, "
+                    "because they were divided differently then. Remove what is stored with "
+                    "`affstore rm --sequence`, or name the sequences with --sequence-column."
                 )
 
     def _refuse_other_units(self) -> None:
@@ -216,25 +243,23 @@ class Review:
         """A marker such as -999 would drag a threshold, or be given a level."""
         rule, options = self.rules.get(dimension), self.builder.context.options
         given = options.levels.get(dimension, options.levels.get("*", ""))
-        is_stated = given.startswith("as-is") or (rule or "").startswith("as-is:") or given[:1].isdigit()
-        if tally.is_text or is_stated or not len(tally.values):
+        sets_threshold = given.partition(":")[0] in ("", "mean", "sequence-mean", "quantiles", KEEP, REFIT)
+        read = self.findings.extremes.get(dimension, ())
+        if tally.is_text or not len(read) or not sets_threshold or (rule or "").startswith("as-is:"):
             return
         stored = self._stored_values(dimension)
         if stored.dtype.kind == "O":
             return
-        values = np.union1d(tally.values, stored)
+        values = np.union1d(read, stored)
         entries = (
             entry.removeprefix(f"{dimension}:") for entry in self.builder.context.label_spec(dimension).map
         )
-        vouched_for = {as_number(entry.partition("=")[2]) for entry in entries} | set(
-            stored[[0, 1, 2, -3, -2, -1]] if len(stored) > 6 else stored
-        )
-        far = [value for value in far_values(values) if value not in vouched_for]
+        vouched_for = {as_number(entry.partition("=")[2]) for entry in entries}
+        far = [value for value in far_values(values) if value not in vouched_for and value not in stored]
         if far:
             rest, value = values[~np.isin(values, far)], spell(far[0])
-            count = int(tally.counts[tally.values == far[0]].sum())
             raise InputError(
-                f"{dimension!r} is {value} in {count:,} unit(s), far from its other values, which run from "
+                f"{dimension!r} has the value {value}, far from its other values, which run from "
                 f"{rest[0]:g} to {rest[-1]:g}. If that marks a missing label, pass --missing={value}. "
                 f"If it is a real rating, pass --map={value}={value}."
             )
@@ -256,6 +281,13 @@ class Review:
             findings.info(
                 "No subjects are known. Cross-validation needs --subject-column or --sequence-table."
             )
+        if any(old.subject for old in self.stored.sequences.values()):
+            for new in self.sequences:
+                if not new.subject and new.name not in self.stored.sequences:
+                    findings.warn(
+                        "{count} new [sequence has|sequences have] no subject, unlike the stored ones.",
+                        new.name,
+                    )
         if not sets and not self.stored.sequences:
             findings.warn("No features were found, so the dataset holds only labels.")
         if alike := _differ_only_in_case({*self.tallies, *self.stored.dimensions}):
@@ -297,17 +329,24 @@ class Review:
 
     def _point_out_copies(self) -> None:
         """A recording under two names can end up on both sides of a split."""
-        first: dict[tuple[str, ...], Staged] = {}
+        names = {new.name for new in self.sequences}
+        first = {
+            frozenset(old.features.values()): (name, old.split)
+            for name, old in self.stored.sequences.items()
+            if name not in names
+        }
         for new in self.sequences:
             parts = new.features.values()
             if any(part.empty_units < new.units for part in parts):
-                original = first.setdefault(tuple(sorted(part.content for part in parts)), new)
-                where = ", which is in another split" if original.split != new.split else ""
-                if original is not new:
+                name, split = first.setdefault(
+                    frozenset(part.content for part in parts), (new.name, new.split)
+                )
+                where = ", which is in another split" if split != new.split else ""
+                if name != new.name:
                     text = (
                         f"{{count}} [sequence has|sequences have] the very same features as another{where}."
                     )
-                    self.findings.warn(text, f"{new.name} = {original.name}")
+                    self.findings.warn(text, f"{new.name} = {name}")
 
     def _point_out_odd_labels(self, dimension: str, tally: Tally) -> None:
         findings = self.findings

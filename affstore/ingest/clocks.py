@@ -17,6 +17,8 @@ from affstore.warehouse.timeline import mean_step, usual_step
 UNIT_MISTAKE = 200
 # Timestamps this far apart are rarely seconds.
 SUSPECT_STEP = 4
+# Rows that seem this many times faster than before may be in seconds, and not in the remembered unit.
+_SUSPECT_SPEED = 20
 _FASTEST_VIDEO = 500
 # Unix time in seconds is far below this, and in milliseconds far above.
 _LATEST_SECOND = 1e11
@@ -47,7 +49,7 @@ def in_time_order(stream: Stream, counter: Floats | None, roles: Roles, findings
     """Return the stream with its rows in order, or one for each restart. Otherwise it is refused."""
     order, tool = stream.spec.order, roles.columns.tool
     column, ticks = _ordering_column(stream.clock, counter, roles)
-    known = np.flatnonzero(~np.isnan(ticks))
+    known = np.flatnonzero(np.isfinite(ticks))
     resets = known[1:][np.diff(ticks[known]) < 0]
     if not resets.size or order == "file":
         return [stream]
@@ -63,8 +65,11 @@ def in_time_order(stream: Stream, counter: Floats | None, roles: Roles, findings
             f"to keep the file's order.{_another_way(stream, int(resets[0]), roles)}"
         )
     if len(known) < len(ticks):
-        raise InputError(f"{stream.where(np.isnan(ticks).argmax())} has no {name!r}, so it cannot be sorted.")
-    findings.info(f"Sorted the rows of {{count}} [sequence|sequences] by {name!r}.")
+        raise InputError(
+            f"{stream.where((~np.isfinite(ticks)).argmax())} has no {name!r}, so it cannot be sorted."
+        )
+    say = findings.info if "order" in stream.spec.given or tool.interleaved else findings.warn
+    say(f"Sorted the rows of {{count}} [sequence|sequences] by {name!r}.")
     return [stream.sorted_by(ticks)]
 
 
@@ -176,9 +181,10 @@ def _check_step(stream: Stream, roles: Roles, time: Floats, findings: Findings) 
     if not step:
         return
     findings.learn(spec, "steps", [step])
+    fastest = _SUSPECT_SPEED if spec.time_unit else UNIT_MISTAKE
     if "time_unit" in spec.given or (spec.time_unit and not spec.clocks):
         findings.learn(spec, "clocks", [roles.columns.plain[roles.single["time"]]])
-    elif spec.steps and not min(spec.steps) / UNIT_MISTAKE < step < max(spec.steps) * UNIT_MISTAKE:
+    elif spec.steps and not min(spec.steps) / fastest < step < max(spec.steps) * UNIT_MISTAKE:
         raise InputError(
             f"{stream.heading.origin} has rows {step:g} s apart, where earlier files had "
             f"{spec.steps[0]:g} s. Give the unit of its times with --time-unit."

@@ -16,6 +16,7 @@ from affstore.ingest.spec import FileSpec
 from affstore.warehouse.staging import Staged
 
 log = logging.getLogger("affstore")
+_EXTREMES = 100
 _ONE_OR_MANY = re.compile(r"\[([a-z ]+)\|([a-z ]+)\]")
 
 
@@ -31,6 +32,12 @@ class _Note:
 class Findings:
     # Each staged sequence, with the file that it came from.
     staged: list[tuple[Staged, str]] = field(default_factory=list)
+    # For a sequence that is part of a longer one, that one's name.
+    wholes: dict[str, str] = field(default_factory=dict)
+    # For a whole file that could have been divided, what its trial and session columns hold.
+    trials: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    # By dimension, the lowest and highest distinct numbers that were read, before any averaging.
+    extremes: dict[str, np.ndarray] = field(default_factory=dict)
     # Sequences whose files are joined by row and differ in length.
     row_counts: list[str] = field(default_factory=list)
     # How this ingest would change what a dimension's label is or, under None, what a unit is.
@@ -66,8 +73,14 @@ class Findings:
     def learn(self, kind: FileSpec, name: str, values: Iterable[Any]) -> None:
         self.learnt[kind, name].update(values)
 
+    def add_numbers(self, dimension: str, numbers: np.ndarray) -> None:
+        distinct = np.union1d(self.extremes.get(dimension, ()), numbers[~np.isnan(numbers)])
+        self.extremes[dimension] = np.delete(distinct, slice(_EXTREMES, -_EXTREMES))
+
     def update(self, other: "Findings") -> None:
         self.staged += other.staged
+        self.wholes |= other.wholes
+        self.trials |= other.trials
         self.row_counts += other.row_counts
         self.changes = other.changes | self.changes
         self.matched |= other.matched
@@ -81,6 +94,8 @@ class Findings:
             self.left_out[key] |= names
         for dimension, classes in other.declared.items():
             self.declared[dimension] = list(dict.fromkeys(self.declared.get(dimension, []) + classes))
+        for dimension, numbers in other.extremes.items():
+            self.add_numbers(dimension, numbers)
         for key, pool in other.samples.items():
             self.samples[key].update(pool)
         for text, note in other._notes.items():

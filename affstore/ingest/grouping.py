@@ -47,8 +47,11 @@ def divided(
         stream = whole if everything else whole.take(rows)
         own = cells if everything else {role: column[rows] for role, column in cells.items()}
         stream.sequence = "_".join(key[: len(naming)]) or None
-        stream.suffix = "".join(f"_{name}" for name in key[len(naming) : len(naming) + len(trials)])
+        stream.suffix = "".join(f"_{name}" for name in key[len(naming) : len(naming) + len(trials)] if name)
         stream.rater = key[-1] if raters else part.names.get("rater")
+        stream.trials = {
+            roles.columns.names[c]: own[c][0] for c in roles.recording if not _tells_apart(own[c])
+        }
         stream.subject = _constant(stream, own, "subject", roles)
         stream.split = _constant(stream, own, "split", roles)
         if "lacks" in own:
@@ -68,24 +71,42 @@ def _dividing_columns(
         return [cells[column] for column in roles.sequence], []
     is_table = whole.role == "features" or not roles.part.identity
     people = [cells["subject"]] if is_table and "subject" in cells and _tells_apart(cells["subject"]) else []
-    clock = cells.get("time", cells.get("frame"))
-    trials: list[int] = []
+    trials: dict[str, NDArray[Any]] = {}
     for column in roles.recording if people or by_trial else ():
-        columns = [*people, *(cells[trial] for trial in trials)]
-        if clock is not None and not any(
-            _restarts(clock[rows], cells[column][rows]) for rows in _groups(whole, columns).values()
-        ):
-            continue
+        name, groups = roles.columns.names[column], [*people, *trials.values()]
+        is_usual = name in roles.part.spec.trials
+        own = _without_continued(whole, cells, column, groups, is_usual)
         # A table with a row for each trial has trials for its units.
-        if _tells_apart(cells[column]) and len(_groups(whole, [*columns, cells[column]])) <= len(whole) / 2:
-            trials.append(column)
+        has_rows = len(_groups(whole, [*groups, own])) <= len(whole) / 2 if None not in own else False
+        if has_rows and any(own) and (is_usual or _tells_apart(cells[column])):
+            trials[name] = own
+    findings.learn(roles.part.spec, "trials", trials)
     if people or trials:
-        dividers = [roles.single["subject"], *trials] if people else trials
-        names = " and ".join(roles.columns.names[column] for column in dividers)
-        findings.info(f"Made a sequence of each {names}. Choose otherwise with --sequence-column.")
+        names = [roles.columns.names[roles.single["subject"]], *trials] if people else trials
+        findings.info(
+            f"Made a sequence of each {' and '.join(names)}. Choose otherwise with --sequence-column."
+        )
     if trials and "subject" in cells and not roles.part.identity and None not in cells["subject"]:
         people = [cells["subject"]]  # one person's file gives the names that the whole table would
-    return people, [cells[column] for column in trials]
+    return people, list(trials.values())
+
+
+def _without_continued(
+    whole: Stream, cells: Cells, column: int, people: list[NDArray[Any]], is_usual: bool
+) -> NDArray[Any]:
+    """Return a column of trials, blanked for each person whose clock runs on through them.
+
+    A person with one trial is named as the others are, or as is usual in the dataset.
+    """
+    trials, clock = cells[column].copy(), cells.get("time", cells.get("frame"))
+    if clock is None:
+        return trials
+    groups = _groups(whole, people).values()
+    restarts = [_restarts(clock[rows], trials[rows]) for rows in groups]
+    for rows, restarted in zip(groups, restarts, strict=True):
+        if not restarted and (len(set(trials[rows])) > 1 or not (any(restarts) or is_usual)):
+            trials[rows] = ""
+    return trials
 
 
 def _restarts(ticks: NDArray[Any], trials: NDArray[Any]) -> bool:

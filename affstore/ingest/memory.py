@@ -14,11 +14,13 @@ from affstore.ingest.labels import apply_map, as_text, is_labelled, matches_labe
 from affstore.ingest.options import Options
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
-from affstore.ingest.spec import FileSpec, IngestSpec, seconds_in, union
+from affstore.ingest.spec import FileSpec, IngestSpec, folder_hash, seconds_in, union
 from affstore.ingest.streams import Context
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.rule_changes import KEEP, REFIT, Request
 from affstore.warehouse.staging import Staged
+
+_FOLDERS_REMEMBERED = 20
 
 
 def spec_for(
@@ -33,7 +35,11 @@ def spec_for(
     given = options.units or ("words" if options.timing_files else None)
     units, change = given or before.units, None
     seconds = seconds_in(given)
-    if seconds and not seconds_in(before.units) and steps:
+    if plan.is_export and not seconds:
+        units = given or ("words" if before.units == "words" else None)
+        final = {name: replace(labels, missing=(), map=()) for name, labels in before.dimensions.items()}
+        before = replace(before, dimensions=final)
+    elif seconds and not seconds_in(before.units) and steps:
         # Resampling new files to the rate of the stored rows changes nothing.
         if not steps[0] / SAME_RATE <= seconds <= steps[1] * SAME_RATE:
             change = f"has a unit every {sum(steps) / 2:.6g} s"
@@ -51,13 +57,13 @@ def spec_for(
         findings.changes[None] = (
             f"This would change what a unit is: the {owner} {change}. Leave the option out{again}."
         )
-    table = str(Path(options.sequence_table).expanduser().absolute()) if options.sequence_table else None
+    table = before.sequence_table if options.sequence_table is None else options.sequence_table
     return replace(
         before,
         modality=plan.modality,
         units=units,
         subjects=options.subjects or before.subjects,
-        sequence_table=table or before.sequence_table,
+        sequence_table=str(Path(table).expanduser().absolute()) if table else None,
     )
 
 
@@ -127,11 +133,12 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
         raise InputError(
             f"Another ingest has just made dataset {dataset.name!r} with other units. Try again."
         )
-    if latest.files and not review.replaces_all():
+    afresh = review.replaces_all() and not review.plan.is_export
+    if latest.files and not afresh:
         units = latest.units
     dimensions = dict(latest.dimensions)
     for name, tally in review.tallies.items():
-        if len(tally.values):
+        if len(tally.values) and not (review.plan.is_export and name in dimensions):
             voted = tally.is_classes and name not in findings.fused | findings.averaged
             vote = review.builder.votes.get(name, review.builder.votes.get("*", voted))
             labels = context.label_spec(name)
@@ -141,14 +148,44 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
     for key in {key for new in review.sequences for key in new.features}:
         kept = next(new.features[key].names for new in review.sequences if key in new.features)
         left_out[key] = tuple(sorted({*left_out.get(key, ()), *findings.left_out[key]} - set(kept)))
-    spec = latest.with_files(_with_learnt(kind, findings) for kind in review.plan.kinds)
-    return replace(used, files=spec.files, units=units, dimensions=dimensions, left_out=left_out).to_dict()
+    kinds = [_to_remember(kind, findings, afresh) for kind in review.plan.kinds]
+    if review.plan.is_export:
+        # How an export is laid out says nothing of the raw files that may follow it.
+        (kind,) = kinds
+        described = {key for old in latest.files for key in old.sets}
+        plain = FileSpec(label=kind.dimensions, dimensions=kind.dimensions)
+        kinds = [replace(plain, set=key, sets=(key,)) for key in kind.sets if key not in described]
+    folder = review.plan.folder
+    return replace(
+        used,
+        files=tuple(_with_last_columns(kind, findings) for kind in latest.with_files(kinds).files),
+        units=units,
+        dimensions=dimensions,
+        left_out=left_out,
+        # That two people's names look alike says nothing of the next two.
+        subjects="same" if used.subjects == "same" else None,
+        folders=union(latest.folders, [folder_hash(folder)] if folder else [])[-_FOLDERS_REMEMBERED:],
+    ).to_dict()
 
 
-def _with_learnt(kind: FileSpec, findings: Findings) -> FileSpec:
+def _to_remember(kind: FileSpec, findings: Findings, afresh: bool) -> FileSpec:
+    """An option for one odd file must not become the rule, so a known kind of file keeps its own."""
     learnt: dict[str, Any] = {
         name: tuple(sorted({*getattr(kind, name), *findings.learnt[kind, name]}))
-        for name in ("sets", "dimensions", "clocks", "steps", "resampled", "actors")
+        for name in ("sets", "dimensions", "resampled", "actors", "trials")
     }
-    learnt["steps"] = learnt["steps"][:1] + learnt["steps"][-1:]
-    return replace(kind, **learnt, given=frozenset())
+    if kind.remembered and not afresh:
+        added = {name: getattr(kind, name) for name in ("label", "exclude", "feature_missing", "picked_sets")}
+        return replace(kind.remembered, **learnt, **added, given=frozenset())
+    steps = sorted(findings.learnt[kind, "steps"])
+    clocks = tuple(sorted(findings.learnt[kind, "clocks"])) or kind.clocks
+    return replace(kind, **learnt, clocks=clocks, steps=(*steps[:1], *steps[-1:]), given=frozenset())
+
+
+def _with_last_columns(kind: FileSpec, findings: Findings) -> FileSpec:
+    """Forget the column that a dimension came from, once all of it has been read from another."""
+    last = {label.partition("=")[0]: label for label in kind.label}
+    outdated = {label for label in kind.label if label.partition("=")[0] in findings.changes} - {
+        *last.values()
+    }
+    return replace(kind, label=tuple(label for label in kind.label if label not in outdated))

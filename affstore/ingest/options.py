@@ -202,7 +202,7 @@ _CALL: dict[str, Check] = {
     "label": _labels,
     "units": _units,
     "subjects": _one_of("same", "different"),
-    "sequence_table": _text,
+    "sequence_table": lambda option, value: _text(option, value) or "",
     "sequence": _text,
     "subject": _text,
     "split": _text,

@@ -20,7 +20,7 @@ from affstore.ingest import checks, memory, reader
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.features import HOW_TO_KEEP
 from affstore.ingest.findings import Findings
-from affstore.ingest.grouping import one_spelling_each, read_partition_file, read_sequence_table
+from affstore.ingest.grouping import one_spelling_each, read_partition_file, read_sequence_table, spelt_alike
 from affstore.ingest.labels import as_number
 from affstore.ingest.options import Options, parse_options
 from affstore.ingest.plan import Plan, Planner
@@ -48,7 +48,7 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, given: Mapping[str, 
         source = Path(source).expanduser().absolute()  # a cluster's workers are in other folders
     stored = warehouse.datasets().get(dataset, Dataset(dataset))
     before = IngestSpec.from_dict(stored.spec)
-    plan = Planner(options, before, stored.feature_sets, findings).plan(source)
+    plan = Planner(options, before, stored.feature_sets, findings, sequences=stored.sequences).plan(source)
     spec = memory.spec_for(before, options, plan, stored.steps, findings)
     if None in findings.changes and not options.replace:
         raise InputError(findings.changes[None])
@@ -99,7 +99,7 @@ def read_features(
 ) -> Iterator[NewSequence]:
     """Yield the sequences that `ingest` would store, with exactly a model's `wanted` sets and columns."""
     options, findings = parse_options(given, predicting=True), Findings()
-    before = replace(IngestSpec.from_dict(spec), sequence_table=None)
+    before = IngestSpec.from_dict(spec)
     plan = Planner(options, before, wanted, findings, predicting=True).plan(source)
     context = Context(
         options,
@@ -189,6 +189,8 @@ def _builder(plan: Plan, context: Context, findings: Findings) -> Builder:
     table = context.spec.sequence_table
     if table and (context.options.sequence_table or Path(table).is_file()):
         builder = replace(builder, table=read_sequence_table(Path(table), encoding))
+    elif table and not context.predicting:
+        findings.warn(f"The remembered sequence table {table} is gone. Give it again with --sequence-table.")
     if plan.partition_file:
         builder = replace(builder, partitions=read_partition_file(plan.partition_file, encoding))
     return builder
@@ -211,6 +213,13 @@ def _read_ahead(plan: Plan, context: Context, findings: Findings) -> dict[str, l
         ).items():
             part.streams = streams
     shared: dict[str, list[Stream]] = defaultdict(list)
+    # A number that a file name pads, as in exp01, is seldom padded in a column.
+    files = [group.name or group.default for group in plan.groups]
+    padded = {
+        names[0].lstrip("0"): names[0]
+        for names in spelt_alike(files)
+        if len(names) == 1 and names[0].isdecimal()
+    }
     for part in plan.shared:
         names = {stream.sequence for stream in part.streams or ()}
         if len(plan.groups) == 1 and (names <= {None} or (len(names) == 1 and not plan.groups[0].name)):
@@ -222,8 +231,9 @@ def _read_ahead(plan: Plan, context: Context, findings: Findings) -> dict[str, l
             )
         else:
             for stream in part.streams or ():
+                name = f"{stream.sequence}{stream.suffix}"
                 if stream.values:
-                    shared[f"{stream.sequence}{stream.suffix}"].append(stream)
+                    shared[padded.get(name, name)].append(stream)
     return dict(shared)
 
 
@@ -301,6 +311,7 @@ def _settled(staged: list[Staged], builder: Builder, stored: Dataset, findings: 
             staged = [
                 with_values(scratch, new, means[new.name]) if new.name in means else new for new in staged
             ]
+    staged = _named_alike(staged, findings)
     if context.spec.subjects is None:
         checks.refuse_subjects_spelt_alike(staged, stored)
     elif context.spec.subjects == "same":
@@ -310,6 +321,22 @@ def _settled(staged: list[Staged], builder: Builder, stored: Dataset, findings: 
         findings.info(f"Stored the [subject|subjects] {listing(respelt)}.", count=len(respelt))
         staged = [replace(new, subject=spellings.get(new.subject or "")) for new in staged]
     return staged
+
+
+def _named_alike(staged: list[Staged], findings: Findings) -> list[Staged]:
+    """Where other files were divided by trial, a file of one trial gets the name that it would in a table."""
+    columns = {name for (_, what), names in findings.learnt.items() if what == "trials" for name in names}
+    taken, renamed = {new.name for new in staged}, []
+    for new in staged:
+        trials = [
+            trial for name, trial in findings.trials.get(new.name, {}).items() if name in columns and trial
+        ]
+        name = "_".join([new.subject or new.name, *trials])
+        if trials and name not in taken:
+            taken.add(name)
+            new = replace(new, name=name)
+        renamed.append(new)
+    return renamed
 
 
 def _without(scratch: Path, key: str, columns: Sequence[str], staged: Staged) -> Staged:

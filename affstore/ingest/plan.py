@@ -4,7 +4,8 @@ import math
 import os
 import string
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,16 @@ from affstore.ingest.findings import Findings
 from affstore.ingest.labels import matches_label
 from affstore.ingest.layouts import LAYOUTS, NO_LAYOUT, Layout, layout_named
 from affstore.ingest.options import Options
-from affstore.ingest.spec import DEFAULT_SET, FileSpec, IngestSpec, Role, union
+from affstore.ingest.spec import (
+    DEFAULT_SET,
+    EXPORT_COLUMNS,
+    SET_SEPARATORS,
+    FileSpec,
+    IngestSpec,
+    Role,
+    folder_hash,
+    union,
+)
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".arff", ".mat", ".npy", ".parquet", ".xlsx")
 _DOCUMENTS = ("readme", "license", "licence", "notice", "citation")
@@ -33,6 +43,9 @@ class Plan:
     modality: str | None = None
     skipped: list[str] = field(default_factory=list)
     partition_file: Path | None = None
+    folder: Path | None = None
+    # The rows of an export are units already, and its values are final.
+    is_export: bool = False
 
     @property
     def parts(self) -> list[Part]:
@@ -51,24 +64,60 @@ class Planner:
     sets: Mapping[str, Sequence[str]]
     findings: Findings
     predicting: bool = False
+    sequences: Collection[str] = ()
 
     def plan(self, source: Any) -> Plan:
         options = self.options
         if not isinstance(source, str | os.PathLike):
             if options.feature_files or options.label_files or options.timing_files:
                 raise OptionError("Patterns search a folder. Give one, and name this file in a pattern.")
-            return self._tables({"1": source})
+            return self._export(source) or self._tables([("1", source)])
         path = Path(source).expanduser()
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
         if path.is_dir():
             folders = list_folders(path)
-            return self._by_patterns(path, folders) or self._folder_of_tables(path, folders)
+            plan = self._by_patterns(path, folders)
+            if plan is None and (plan := self._within_known_folder(path)):
+                return plan
+            return replace(plan or self._folder_of_tables(path, folders), folder=path)
         if not path.is_file():
             raise InputError(f"{path} is a pipe or device. Save it as a file first.")
         if options.feature_files:
             raise OptionError(f"--feature-files searches a folder, but {path} is a file.")
-        return self._by_patterns(*self._around(path), only=path) or self._tables({path.stem: path})
+        if plan := self._export(path):
+            return plan
+        plan = self._within_known_folder(path) or self._by_patterns(*self._around(path), only=path)
+        return plan or self._tables([(path.stem, path)])
+
+    def _export(self, source: Any) -> Plan | None:
+        """An export says all about itself, so nothing that is remembered of raw files applies to it."""
+        names = list(getattr(source, "columns", ()))
+        if isinstance(source, Path) and source.suffix.lower() in (".csv", ".parquet"):
+            with suppress(InputError):
+                names = open_table(source, FileSpec().dialect()).heading.names
+        if tuple(names[: len(EXPORT_COLUMNS)]) != EXPORT_COLUMNS or self.options.label_files:
+            return None
+        marks = (
+            m for m in SET_SEPARATORS if any(f"{key}{m}{own[0]}" in names for key, own in self.sets.items())
+        )
+        only_set = next(iter(self.sets)) if len(self.sets) == 1 else DEFAULT_SET
+        name = next(iter(self.options.set), only_set)
+        labels = () if self.options.label else tuple(self.stored.dimensions)
+        kind = FileSpec(set=_literal(name), set_separator=next(marks, None), label=labels)
+        part = Part(source, self._with_options(kind, labels_elsewhere=False), set=name)
+        return Plan([Group(None, [part])], kinds=[part.spec], modality=self.stored.modality, is_export=True)
+
+    def _within_known_folder(self, path: Path) -> Plan | None:
+        """Read some of a folder that was ingested before as they would be read among the rest."""
+        options, path = self.options, path.resolve()
+        root = next((folder for folder in path.parents if folder_hash(folder) in self.stored.folders), None)
+        if root is None or options.layout or options.label_files or options.timing_files:
+            return None
+        if any(kind.patterns for kind in self.stored.files):
+            return self._by_patterns(root, list_folders(root), only=path)
+        name = "_".join(path.relative_to(root).with_suffix("").parts)
+        return self._tables([(name, path)]) if path.is_file() and name in self.sequences else None
 
     def _around(self, file: Path) -> tuple[Path, list[Folder]]:
         """One file of a corpus is read as it would be among the others, so find the corpus's folder."""
@@ -104,12 +153,17 @@ class Planner:
                 f"{root} matches no known layout and holds no tables ({', '.join(_TABLE_SUFFIXES)}). "
                 "Say which files to read with --feature-files PATTERN."
             )
+        remembered = [text for kind in self.stored.files for text in kind.patterns]
+        if remembered and not (self.options.set or self.options.layout):
+            patterns = listing(remembered, 3)
+            self.findings.warn(
+                f"No file matches the remembered patterns {patterns}, so all were read as tables."
+            )
         return replace(self._tables(tables), skipped=skipped)
 
-    def _tables(self, sources: Mapping[str, Any] | list[tuple[str, Any]]) -> Plan:
+    def _tables(self, named: list[tuple[str, Any]]) -> Plan:
         if self.options.timing_files:
             raise OptionError("--timing-files needs --feature-files, to pair the files up.")
-        named = list(sources.items()) if isinstance(sources, Mapping) else sources
         first = self._table(named[0][1], labels_elsewhere=False)
         groups = [
             Group(None, [replace(first, source=source)], one_spelling(name).strip()) for name, source in named
@@ -131,8 +185,13 @@ class Planner:
             for key in kind.sets
             if kind.role == "features" and key in self.sets and name in (None, key)
         ]
-        if len(known) > 1:
-            known = [(kind, key) for kind, key in known if self._holds(source, kind, key)] or known
+        if len(known) > 1 and (held := [entry for entry in known if self._holds(source, *entry)]):
+            width = max(len(self.sets[key]) for _, key in held)
+            known = [(kind, key) for kind, key in held if len(self.sets[key]) == width]
+            if len(sets := union(key for _, key in known)) > 1 and not self.predicting:
+                raise InputError(
+                    f"These files have the columns of the sets {listing(sets)}. Name one with --set."
+                )
         return known[0] if known else (None, name or DEFAULT_SET)
 
     def _holds(self, source: Any, kind: FileSpec, key: str) -> bool:
@@ -153,11 +212,6 @@ class Planner:
         plan = self._with_kinds(root, folders, remembered, layout, only) if remembered else None
         if plan is None and (layout.files or options.feature_files or options.label_files):
             plan = self._with_kinds(root, folders, list(layout.files), layout, only, last_try=True)
-        if plan is None and only is None and not options.set and remembered:
-            patterns = listing((text for kind in remembered for text in kind.patterns), 3)
-            self.findings.warn(
-                f"No file matches the remembered patterns {patterns}, so all were read as tables."
-            )
         return plan
 
     def _recognise(self, root: Path, folders: list[Folder], only: Path | None) -> Layout:
@@ -195,10 +249,15 @@ class Planner:
             if kind.modality not in (None, modality) or kind.role == "skipped":
                 parts.clear()
             if only and kind.role == "features":
-                parts[:] = [part for part in parts if part.source == only]
+                parts[:] = [part for part in parts if part.source.is_relative_to(only)]
         found = self._name_sets(found, last_try)
         features = self._chosen_features(found)
-        if only and not features and any(kind.role == "labels" and kind.anchored for kind in found):
+        if (
+            only
+            and only.is_file()
+            and not features
+            and any(kind.role == "labels" and kind.anchored for kind in found)
+        ):
             features = [self._table(only, labels_elsewhere=bool(options.label_files))]
             found = {features[0].spec: features} | {k: v for k, v in found.items() if k.role != "features"}
         if not (features or last_try or options.label_files):
@@ -341,6 +400,9 @@ class Planner:
     ) -> list[Part]:
         """Remembered label files come along only with the features that they came with before."""
         options, chosen = self.options, []
+        is_stranger = not any(
+            kind.patterns and parts for kind, parts in found.items() if kind.role == "features"
+        )
         for kind, parts in found.items():
             if kind.role == "labels" and kind.dimensions and "patterns" not in kind.given:
                 belongs = sets & set(kind.sets) if kind.sets else not options.set
@@ -349,7 +411,7 @@ class Planner:
                 if options.label and kind.anchored and not self._is_asked_for(kind):
                     continue
                 # A label file that names no sequence was another feature file's.
-                parts = [part for part in parts if part.identity or not only]
+                parts = [part for part in parts if part.identity or not only or not is_stranger]
             if kind.role != "features":
                 chosen += parts
         sources = [part.source for part in chosen if part.spec.dimensions]
@@ -384,7 +446,12 @@ class Planner:
         if kind.dimensions and changes.get("background", kind.background) != kind.background:
             for dimension in kind.dimensions:
                 self.findings.changes[dimension] = f"--background was {kind.background or 'not given'}"
-        return kind.with_options(changes)
+        is_known = not kind.patterns or any(old.patterns == kind.patterns for old in self.stored.files)
+        was_read = bool(kind.sets or kind.dimensions)
+        return replace(
+            kind.with_options(changes),
+            remembered=kind.remembered or (kind if is_known and was_read else None),
+        )
 
 
 def _literal(name: str) -> str:

@@ -76,7 +76,9 @@ class Builder:
         is_known = name in self.shared or name in self.table.subjects
         is_stored = self.stored is not None and name in self.stored.dataset.sequences
         is_named = "sequence" in group.parts[0].names or self.context.options.sequence is not None
-        return len(group.parts) == 1 and not (is_known or is_stored or is_named)
+        own = group.parts[0].set
+        pairs_up = any(kind.role != "features" and own in kind.sets for kind in self.context.spec.files)
+        return len(group.parts) == 1 and not (is_known or is_stored or is_named or pairs_up)
 
     def _named(self, group: Group, streams: list[Stream], findings: Findings) -> dict[str, list[Stream]]:
         """Combine the name that the paths give with those that columns give."""
@@ -104,6 +106,10 @@ class Builder:
                     f"{whole[name].heading.origin} does not."
                 )
             named[name + stream.suffix].append(stream)
+            if stream.suffix:
+                findings.wholes[name + stream.suffix] = name
+            elif stream.trials and not stream.sequence and self._may_divide(group):
+                findings.trials[name] = stream.trials
         if group.parts[0].spec.role == "features":
             for name in [name for name, own in named.items() if all(s.role != "features" for s in own)]:
                 findings.warn("Skipped the labels of {count} [sequence|sequences] with no features.", name)
@@ -112,10 +118,14 @@ class Builder:
 
     def _sequence(self, name: str, streams: list[Stream], findings: Findings) -> NewSequence:
         options = self.context.options
-        subject = self.table.subjects.get(name) or options.subject or _agreed(name, streams, "subject")
+        subjects = [self.table.subjects.get(name), options.subject]
+        splits = [self.table.splits.get(name), standard_split(options.split, "--split")]
+        if not options.sequence_table:  # what is said now outranks a table that is only remembered
+            subjects, splits = subjects[::-1], splits[::-1]
+        subject = subjects[0] or subjects[1] or _agreed(name, streams, "subject")
         split = (
-            self.table.splits.get(name)
-            or standard_split(options.split, "--split")
+            splits[0]
+            or splits[1]
             or _agreed(name, streams, "split")
             or self.partitions.get(name)
             or self.partitions.get(subject or "")
@@ -257,6 +267,8 @@ class Builder:
             vote = self.votes.get(dimension, self.votes.get("*", None if len(sources) == 1 else False))
             traces = []
             for stream, trace, windows in sources:
+                if not is_text(trace):
+                    findings.add_numbers(dimension, trace)
                 if windows is None:
                     traces.append(label_units(aligned.clock, stream, trace, dimension))
                 elif (windows.size == 1).all():

@@ -1,7 +1,10 @@
 """The spec: how a dataset's files are read. It is stored with the dataset and copied into its models."""
 
+import hashlib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from affstore.formats.dialect import Dialect
@@ -9,6 +12,9 @@ from affstore.formats.dialect import Dialect
 Role = Literal["features", "labels", "timings", "stored", "skipped"]
 Words = tuple[str, ...]
 DEFAULT_SET = "features"
+# An export starts with these columns, and may name its features SET, a separator, NAME.
+EXPORT_COLUMNS = ("sequence", "subject", "split", "unit", "frame", "time")
+SET_SEPARATORS = (":", "::", "|", "~~")
 
 
 @dataclass(frozen=True)
@@ -85,9 +91,13 @@ class FileSpec:
     resampled: Words = ()
     # The coded subjects of events, where each has dimensions of their own.
     actors: Words = ()
+    # The columns, such as `trial`, that divided files into sequences.
+    trials: Words = ()
 
     # The fields that this call's options set. A column that is only remembered may be absent.
     given: frozenset[str] = frozenset()
+    # The same files as they are remembered, if they are, without this call's options.
+    remembered: "FileSpec | None" = field(default=None, compare=False)
 
     def dialect(self, markers: Iterable[str] = ()) -> Dialect:
         return Dialect(
@@ -157,6 +167,8 @@ class IngestSpec:
     # Whether subjects spelt alike, such as P1 and p01, are the "same" person or "different" ones.
     subjects: str | None = None
     sequence_table: str | None = None
+    # Hashes of the folders that were ingested, by which a file inside one is known to be part of it.
+    folders: Words = ()
 
     def with_files(self, files: Iterable[FileSpec]) -> "IngestSpec":
         """Add kinds of file, each in the place of the one that it replaces."""
@@ -196,6 +208,11 @@ def union(*lists: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(reversed(dict.fromkeys(reversed(entries))))
 
 
+def folder_hash(path: Path) -> str:
+    """The path itself stays out of the spec, as models are shared."""
+    return hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
+
+
 def seconds_in(units: str | None) -> float | None:
     return None if units in (None, "features", "labels", "words") else float(str(units))
 
@@ -210,7 +227,7 @@ def _with_earlier_picks(new: FileSpec, old: FileSpec) -> FileSpec:
 
 
 # The stored keys. They belong to the store's format: a field that is renamed must keep its key here.
-_SPEC_KEYS = ("modality", "units", "subjects", "sequence_table")
+_SPEC_KEYS = ("modality", "units", "subjects", "sequence_table", "folders")
 _LABEL_KEYS = ("missing", "map", "classes", "raters", "vote")
 _FILE_KEYS = (
     *("role", "patterns", "anchored", "layout", "modality", "fallback", "set", "picked_sets"),
@@ -221,7 +238,7 @@ _FILE_KEYS = (
     *("time_column", "frame_column", "time_first", "time_unit", "rate", "row_per_frame"),
     *("order", "align", "trim", "trim_start"),
     *("end_column", "duration_column", "status_column", "tier_column", "background"),
-    *("sets", "dimensions", "clocks", "steps", "resampled", "actors"),
+    *("sets", "dimensions", "clocks", "steps", "resampled", "actors", "trials"),
 )
 
 

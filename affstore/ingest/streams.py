@@ -135,6 +135,8 @@ class Stream:
     # What columns say of the sequence. The suffix tells apart the trials or restarts within it.
     sequence: str | None = None
     suffix: str = ""
+    # What the trial and session columns hold, where they hold one thing.
+    trials: dict[str, str | None] = field(default_factory=dict)
     subject: str | None = None
     split: str | None = None
     rater: str | None = None

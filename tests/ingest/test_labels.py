@@ -202,3 +202,17 @@ def test_the_first_file_does_not_fix_the_mean_in_silence(store):
         store.ingest(high, "d", sequence="b")
     store.ingest(high, "d", sequence="b", levels="refit")
     assert store.stats("d")["threshold"][0] == pytest.approx(np.mean(SLIDER))
+
+
+def test_a_far_label_is_found_before_averaging_hides_it(paired):
+    slider = np.random.default_rng(0).uniform(0, 100, 100)
+    slider[37] = -999
+    with pytest.raises(InputError, match="--missing=-999"):
+        paired(FEATURES, ["y", *slider], feature_rate=1, label_rate=25)
+    found = paired(FEATURES, ["y", *slider], feature_rate=1, label_rate=25, missing=-999)
+    assert found.values["y"][1] == pytest.approx(np.delete(slider[25:50], 12).mean())
+
+
+def test_cut_points_need_no_question(store):
+    store.ingest(with_labels([*SLIDER, -999]), "d", label="y", levels="-500,0")
+    assert store.stats("d")["shares"][0][0] == pytest.approx(1 / 61)

@@ -113,3 +113,43 @@ def test_a_new_spelling_of_a_stored_subject_is_refused(store):
 
 def test_different_people_are_not_asked_about(store):
     assert store.ingest(people("P1", "P10", "P1a", "1_11", "11_1", "C1", "0"), "d")["subjects"][0] == 7
+
+
+def test_two_people_spelt_alike_do_not_excuse_the_next_two(store):
+    store.ingest(people("A1", "a1", "P7"), "d", subjects="different")
+    with pytest.raises(InputError, match="P7 / p07"):
+        store.ingest(people("p07"), "d")
+
+
+def trial(recording, person, number, start=0):
+    rows = recording(30, seed=10 * person + number)
+    return rows.with_columns(pl.col("time") + start, subject=pl.lit(f"P{person}"), trial=number)
+
+
+def test_uneven_designs_give_the_same_sequences_in_one_table_many_files_and_many_calls(
+    store, recording, tmp_path
+):
+    tables = {
+        "P1": pl.concat([trial(recording, 1, 1), trial(recording, 1, 2)]),
+        "P2": pl.concat([trial(recording, 2, 1), trial(recording, 2, 2, start=3)]),
+        "P3": trial(recording, 3, 2),
+    }
+    (tmp_path / "many").mkdir()
+    for name, rows in tables.items():
+        rows.write_csv(tmp_path / f"many/{name}.csv")
+        store.ingest(tmp_path / f"many/{name}.csv", "calls", label="y")
+    store.ingest(pl.concat(tables.values()), "one", label="y")
+    store.ingest(tmp_path / "many", "many", label="y")
+    assert store.ls("one")["sequence"].to_list() == ["P1_1", "P1_2", "P2", "P3_2"]
+    assert store.ls()["fingerprint"].n_unique() == 1
+
+
+def test_stored_rows_are_not_stored_again_in_other_pieces(store, raw, recording):
+    first = pl.concat([trial(recording, person, 1) for person in (1, 2)])
+    store.ingest(first, "d", label="y")
+    with pytest.raises(InputError, match="'P1_1' seem to be stored already, as P1"):
+        store.ingest(pl.concat([first, *(trial(recording, person, 2) for person in (1, 2))]), "d")
+    path = raw({"s.csv": RESTARTS}) / "s.csv"
+    store.ingest(path, "e", order="split")
+    with pytest.raises(InputError, match="'s' seem to be stored already, as s_1, s_2"):
+        store.ingest(path, "e", order="sort", replace=True)

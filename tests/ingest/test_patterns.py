@@ -100,3 +100,9 @@ def test_subfolders_are_read_on_a_drive_with_no_inode_numbers(store, raw, monkey
         patch.setattr(os, "stat", without_inode)
         found = list_folders(folder)
     assert [one.relative + file for one in found for file in one.files] == ["a/one.csv", "a/b/two.csv"]
+
+
+def test_a_label_table_need_not_pad_the_numbers_that_file_names_do(store, raw, stored):
+    folder = raw({"exp09.csv": "f\n1\n", "exp10.csv": "f\n2\n", "y.txt": "sequence,y\n9,a\n10,b\n"})
+    store.ingest(folder, "d", feature_files="exp{sequence}.csv", label_files="y.txt")
+    assert (stored("09").values, stored("10").values) == ({"y": ["a"]}, {"y": ["b"]})

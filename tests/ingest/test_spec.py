@@ -1,6 +1,7 @@
 """A dataset and its models remember how their files were read."""
 
 import json
+import shlex
 from dataclasses import fields
 
 import numpy as np
@@ -180,7 +181,9 @@ def test_one_pattern_that_gave_two_dimensions_does_not_give_both_again(store, ra
 def test_every_field_of_a_spec_is_stored():
     def filled(kind):
         values = {bool: True, int: 2}
-        names = {field.name: field.type for field in fields(kind) if field.name != "given"}
+        names = {
+            field.name: field.type for field in fields(kind) if field.name not in ("given", "remembered")
+        }
         return kind(
             **{
                 name: values.get(hint, ("a",) if "tuple" in str(hint) else "a")
@@ -189,7 +192,7 @@ def test_every_field_of_a_spec_is_stored():
         )
 
     spec = IngestSpec(
-        (filled(FileSpec),), "audio", "1", {"y": filled(LabelSpec)}, {"s": ("id",)}, "same", "t.csv"
+        (filled(FileSpec),), "audio", "1", {"y": filled(LabelSpec)}, {"s": ("id",)}, "same", "t.csv", ("f",)
     )
     assert IngestSpec.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
 
@@ -199,3 +202,83 @@ def test_the_command_line_has_the_same_options_under_headings(cli):
     assert flags == set(OPTIONS)
     text = cli("ingest", "--help").stdout
     assert text.index("Common options:") < text.index("--label COLUMN") < text.index("Time and alignment:")
+
+
+def test_an_option_for_one_odd_file_does_not_become_the_rule(store, recording):
+    store.ingest(recording().drop("time"), "d", label="y", feature_rate=10, units=1, sequence="a")
+    assert store.ingest(recording(seed=1).drop("time"), "d", feature_rate=50, sequence="b")["units"][0] == 4
+    assert store.ingest(recording(seed=2).drop("time"), "d", sequence="c")["units"][0] == 20
+
+
+def test_other_units_need_every_set_again(store, recording):
+    store.ingest(recording(), "d", label="y", units=1)
+    store.ingest(recording(seed=1).select("time", v="f"), "d", set="video")
+    with pytest.raises(InputError, match="what a unit is"):
+        store.ingest(recording(), "d", units=2, replace=True)
+
+
+def test_a_label_can_be_moved_to_another_column(store, stored, recording):
+    table = recording().with_columns(z=recording(seed=5)["y"])
+    store.ingest(table, "d", label="pain=y", exclude="z", sequence="a")
+    store.ingest(table, "d", label="pain=z", exclude="y", sequence="a", replace=True)
+    store.ingest(table.with_columns(pl.col("f") + 1), "d", sequence="b")
+    assert stored("b").values == {"pain": table["z"].to_list()}
+
+
+@pytest.mark.parametrize("sets", [1, 2])
+def test_an_export_is_read_as_it_is_and_leaves_the_spec_alone(cli, store, recording, tmp_path, sets):
+    def raw_table(seed):
+        return recording(seed=seed).with_columns(pl.col("time") * 1000, pl.col("y") + 1)
+
+    store.ingest(raw_table(0), "d", label="y", time_unit="ms", units=1, map={1: 0, 2: 1}, sequence="a")
+    if sets == 2:
+        store.ingest(recording(seed=1).select("time", v="f"), "d", set="video", sequence="a")
+    before, (spec, wanted) = store.ls()["fingerprint"][0], stored_spec(store)
+    command = shlex.split(store.export("d", tmp_path / "d.csv")["command"][0])[1:]
+    assert cli(*command, "--replace", "--json").rows[0]["fingerprint"] == before
+    assert store.ingest(tmp_path / "d.csv", "d", replace=True)["fingerprint"][0] == before
+    assert stored_spec(store)[0]["files"] == spec["files"]
+    assert [new.timeline.units for new in read_features(tmp_path / "d.csv", {}, wanted, spec)] == [20]
+    assert store.ingest(raw_table(2), "d", sequence="b")["units", "features"].row(0) == (20, 2)
+
+
+def test_sets_with_the_same_columns_must_be_named(store, recording):
+    for seed, side in enumerate(["left", "right"]):
+        store.ingest(recording(seed=seed).drop("y"), "d", set=side)
+    with pytest.raises(InputError, match="columns of the sets left, right"):
+        store.ingest(recording(seed=3).drop("y"), "d", sequence="2")
+
+
+@pytest.mark.parametrize(
+    "options", [{"feature_files": "{subject}/{take}.csv"}, {}], ids=["pattern", "tables"]
+)
+def test_a_file_of_an_ingested_folder_keeps_its_name(store, raw, options):
+    folder = raw({"P1/rest.csv": "x\n1\n", "P2/rest.csv": "x\n2\n"})
+    before = store.ingest(folder, "d", **options)["fingerprint"][0]
+    assert store.ingest(folder / "P1/rest.csv", "d")["fingerprint"][0] == before
+    assert str(folder) not in json.dumps(stored_spec(store)[0])
+
+
+def test_a_remembered_sequence_table_gives_way_and_is_missed(store, raw, stored, notes):
+    folder = raw(
+        {
+            "who.csv": "sequence,subject\na,P1\nb,P2\nc,P3\n",
+            **{f"x/{n}.csv": f"x\n{ord(n)}\n" for n in "abcd"},
+        }
+    )
+    store.ingest(folder / "x/a.csv", "d", sequence_table=folder / "who.csv")
+    store.ingest(folder / "x/b.csv", "d")
+    store.ingest(folder / "x/c.csv", "d", subject="P9")
+    (folder / "who.csv").unlink()
+    store.ingest(folder / "x/d.csv", "d")
+    assert store.ls("d")["subject"].to_list() == ["P1", "P2", "P9", None]
+    assert "is gone" in notes.text and "no subject, unlike the stored ones (d)" in notes.text
+
+
+def test_a_remembered_unit_of_time_does_not_shrink_a_file_in_seconds(store, recording):
+    in_ms = recording().with_columns(pl.col("time") * 1000)
+    store.ingest(in_ms, "d", label="y", time_unit="ms", units=1, sequence="a")
+    with pytest.raises(InputError, match="--time-unit"):
+        store.ingest(recording(rate=1, seed=1), "d", sequence="b")
+    assert store.ingest(recording(rate=1, seed=1), "d", sequence="b", time_unit="s")["units"][0] == 200
+    assert store.ingest(in_ms, "d", sequence="c")["units"][0] == 20
