@@ -57,6 +57,25 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class _Scope:
+    """A folder to search. With `only`, the features are limited to that file or folder inside it."""
+
+    root: Path
+    folders: list[Folder]
+    only: Path | None = None
+
+    def files(self, kinds: list[FileSpec], modality: str | None) -> dict[FileSpec, list[Part]]:
+        """Kinds that are skipped, or of the other modality, claim their files but give none."""
+        found = dict(zip(kinds, find_parts(self.root, self.folders, kinds), strict=True))
+        for kind, parts in found.items():
+            if kind.role == "skipped" or kind.modality not in (None, modality):
+                found[kind] = []
+            elif kind.role == "features" and self.only:
+                found[kind] = [part for part in parts if part.source.is_relative_to(self.only)]
+        return found
+
+
+@dataclass(frozen=True)
 class Planner:
     options: Options
     stored: IngestSpec
@@ -77,7 +96,7 @@ class Planner:
             raise InputError(f"There is no file or folder {path}.")
         if path.is_dir():
             folders = list_folders(path)
-            plan = self._by_patterns(path, folders)
+            plan = self._by_patterns(_Scope(path, folders))
             if plan is None and (plan := self._within_known_folder(path)):
                 return plan
             return replace(plan or self._folder_of_tables(path, folders), folder=path)
@@ -87,7 +106,7 @@ class Planner:
             raise OptionError(f"--feature-files searches a folder, but {path} is a file.")
         if plan := self._export(path):
             return plan
-        plan = self._within_known_folder(path) or self._by_patterns(*self._around(path), only=path)
+        plan = self._within_known_folder(path) or self._by_patterns(self._around(path))
         return plan or self._tables([(path.stem, path)])
 
     def _export(self, source: Any) -> Plan | None:
@@ -115,14 +134,14 @@ class Planner:
         if root is None or options.layout or options.label_files or options.timing_files:
             return None
         if any(kind.patterns for kind in self.stored.files):
-            return self._by_patterns(root, list_folders(root), only=path)
+            return self._by_patterns(_Scope(root, list_folders(root), path))
         name = "_".join(path.relative_to(root).with_suffix("").parts)
         return self._tables([(name, path)]) if path.is_file() and name in self.sequences else None
 
-    def _around(self, file: Path) -> tuple[Path, list[Folder]]:
+    def _around(self, file: Path) -> _Scope:
         """One file of a corpus is read as it would be among the others, so find the corpus's folder."""
         if self.options.label_files or self.options.timing_files:
-            return file.parent, list_folders(file.parent)
+            return _Scope(file.parent, list_folders(file.parent), file)
         patterns = [
             (kind.role, text) for kind in self.stored.files if kind.anchored for text in kind.patterns
         ]
@@ -132,10 +151,9 @@ class Planner:
             if role == "features" and folder and file.parent.parts[-len(folder) :] == folder:
                 root = file.parents[len(folder)]
         if not patterns:
-            return root, [Folder(str(root / "_")[:-1], "", [file.name])]
-        return root, list_folders(
-            root, max(math.inf if "**" in text else text.count("/") for _, text in patterns)
-        )
+            return _Scope(root, [Folder(str(root / "_")[:-1], "", [file.name])], file)
+        depth = max(math.inf if "**" in text else text.count("/") for _, text in patterns)
+        return _Scope(root, list_folders(root, depth), file)
 
     def _folder_of_tables(self, root: Path, folders: list[Folder]) -> Plan:
         tables, skipped = [], []
@@ -201,27 +219,28 @@ class Planner:
             return False  # it is written in another set's way
         return set(self.sets[key]) <= set(heading.names)
 
-    def _by_patterns(self, root: Path, folders: list[Folder], only: Path | None = None) -> Plan | None:
+    def _by_patterns(self, scope: _Scope) -> Plan | None:
         """Try the remembered kinds of file, and then a layout's. None means that the files are tables."""
-        options, layout = self.options, self._recognise(root, folders, only)
+        options, layout = self.options, self._recognise(scope)
         remembered = [kind for kind in self.stored.files if kind.patterns]
         if layout is not NO_LAYOUT or options.layout:
             remembered = remembered if any(kind.layout == layout.name for kind in remembered) else []
         elif options.label_files and not options.feature_files:
             remembered = [kind for kind in remembered if kind.role != "features"]
-        plan = self._with_kinds(root, folders, remembered, layout, only) if remembered else None
+        plan = self._with_kinds(scope, remembered, layout) if remembered else None
         if plan is None and (layout.files or options.feature_files or options.label_files):
-            plan = self._with_kinds(root, folders, list(layout.files), layout, only, last_try=True)
+            plan = self._with_kinds(scope, list(layout.files), layout, last_try=True)
         return plan
 
-    def _recognise(self, root: Path, folders: list[Folder], only: Path | None) -> Layout:
+    def _recognise(self, scope: _Scope) -> Layout:
         options = self.options
         if options.layout is not None:
             return layout_named(options.layout)
         if options.label_files:
             return NO_LAYOUT
-        if only:
-            root, folders = only.parent, [Folder("", "", [only.name])]
+        root, folders = scope.root, scope.folders
+        if scope.only:
+            root, folders = scope.only.parent, [Folder("", "", [scope.only.name])]
         signs = [
             (rank, sign, layout)
             for layout in LAYOUTS.values()
@@ -233,63 +252,51 @@ class Planner:
         return next((layout for _, sign, layout in signs if any(search(root, folders, sign))), NO_LAYOUT)
 
     def _with_kinds(
-        self,
-        root: Path,
-        folders: list[Folder],
-        kinds: list[FileSpec],
-        layout: Layout,
-        only: Path | None,
-        last_try: bool = False,
+        self, scope: _Scope, kinds: list[FileSpec], layout: Layout, *, last_try: bool = False
     ) -> Plan | None:
-        options = self.options
-        modality = self._modality(root, folders, kinds)
-        kinds = self._with_given_patterns(root, folders, kinds, layout, modality)
-        found = dict(zip(kinds, find_parts(root, folders, kinds), strict=True))
-        for kind, parts in found.items():
-            if kind.modality not in (None, modality) or kind.role == "skipped":
-                parts.clear()
-            if only and kind.role == "features":
-                parts[:] = [part for part in parts if part.source.is_relative_to(only)]
-        found = self._name_sets(found, last_try)
+        """Find the files of these kinds. Unless it is the last try, finding no features gives None."""
+        modality = self._modality(scope, kinds)
+        kinds = self._with_given_patterns(scope, kinds, layout, modality)
+        found = self._name_sets(scope.files(kinds, modality), last_try)
         features = self._chosen_features(found)
-        if (
-            only
-            and only.is_file()
-            and not features
-            and any(kind.role == "labels" and kind.anchored for kind in found)
-        ):
-            features = [self._table(only, labels_elsewhere=bool(options.label_files))]
+        has_label_patterns = any(kind.role == "labels" and kind.anchored for kind in found)
+        if not features and has_label_patterns and scope.only and scope.only.is_file():
+            # A file that no pattern matches is a table, and may still have label files beside it.
+            features = [self._table(scope.only, labels_elsewhere=bool(self.options.label_files))]
             found = {features[0].spec: features} | {k: v for k, v in found.items() if k.role != "features"}
-        if not (features or last_try or options.label_files):
+        if not (features or last_try or self.options.label_files):
             return None
-        others = self._chosen_others(found, {part.set for part in features}, only)
-        labels_elsewhere = any(part.spec.role == "labels" for part in others)
-        resolved = {kind: self._with_options(kind, labels_elsewhere) for kind in found}
-        has_one_label_file = any(part.spec.role == "labels" and not part.identity for part in others)
-        for kind in {part.spec for part in features if has_one_label_file and part.identity}:
-            # The paths name these files' sequences, so --sequence-column is about the label file.
-            resolved[kind] = replace(resolved[kind], sequence_column=())
-        for part in features + others:
-            part.spec = resolved[part.spec]
-            part.names = _with_sequence(part)
-        groups, shared = pair(features + others, self.findings, whole_folder=only is None)
+        parts = features + self._chosen_others(found, {part.set for part in features}, scope.only)
+        in_play = self._apply_options(list(found), parts)
+        groups, shared = pair(parts, self.findings, whole_folder=scope.only is None)
         if not groups:
             raise InputError(
-                f"{root} has no files of the {layout.name} layout that were asked for. It looks for: "
+                f"{scope.root} has no files of the {layout.name} layout that were asked for. It looks for: "
                 f"{listing([text for kind in kinds for text in kind.patterns], 12)}. "
                 "Give other names with --feature-files and --label-files."
             )
-        used = {part.spec for part in features + others}
-        in_play = [kind for kind in resolved.values() if kind in used or not kind.anchored]
         plan = Plan(groups, shared, in_play, modality)
-        if plan.layout.partition_file and (
-            table := next(search(root, folders, plan.layout.partition_file), None)
-        ):
-            plan.partition_file = Path(table[0])
-        plan.skipped = [] if only else _unused(folders, plan)
+        if plan.layout.partition_file:
+            tables = search(scope.root, scope.folders, plan.layout.partition_file)
+            plan.partition_file = next((Path(path) for path, _ in tables), None)
+        plan.skipped = [] if scope.only else _unused(scope.folders, plan)
         return plan
 
-    def _modality(self, root: Path, folders: list[Folder], kinds: list[FileSpec]) -> str | None:
+    def _apply_options(self, kinds: list[FileSpec], parts: list[Part]) -> list[FileSpec]:
+        """Give each part its final spec. Returns the kinds to remember: a layout's, and those with files."""
+        labels = [part for part in parts if part.spec.role == "labels"]
+        final = {kind: self._with_options(kind, labels_elsewhere=bool(labels)) for kind in kinds}
+        if any(not part.identity for part in labels):
+            # One label file serves all. Where paths name the sequences, --sequence-column is about that file.
+            for kind in {part.spec for part in parts if part.spec.role == "features" and part.identity}:
+                final[kind] = replace(final[kind], sequence_column=())
+        used = {part.spec for part in parts}
+        for part in parts:
+            part.spec = final[part.spec]
+            part.names = _with_sequence(part)
+        return [final[kind] for kind in kinds if kind in used or not kind.anchored]
+
+    def _modality(self, scope: _Scope, kinds: list[FileSpec]) -> str | None:
         chosen = self.options.modality or self.stored.modality
         if not any(kind.modality for kind in kinds):
             if self.options.modality and not self.stored.modality:
@@ -298,7 +305,7 @@ class Planner:
         if chosen:
             return chosen
         telling = "labels" if self.options.feature_files else "features"
-        found = zip(kinds, find_parts(root, folders, kinds), strict=True)
+        found = zip(kinds, find_parts(scope.root, scope.folders, kinds), strict=True)
         present = {str(kind.modality) for kind, parts in found if parts and kind.role == telling}
         present = present & set(self.sets) or present
         if len(present) != 1:
@@ -310,7 +317,7 @@ class Planner:
         return present.pop()
 
     def _with_given_patterns(
-        self, root: Path, folders: list[Folder], kinds: list[FileSpec], layout: Layout, modality: str | None
+        self, scope: _Scope, kinds: list[FileSpec], layout: Layout, modality: str | None
     ) -> list[FileSpec]:
         """The user's patterns replace the others of their role, and come first to have first pick."""
         options = self.options
@@ -329,7 +336,9 @@ class Planner:
                 )
                 kind = next(own, FileSpec(role)).with_options({"patterns": (text,), "anchored": True})
                 if role == "features":
-                    kind = self._features_as_before(kind, turn, find_parts(root, folders, [kind])[0])
+                    kind = self._features_as_before(
+                        kind, turn, find_parts(scope.root, scope.folders, [kind])[0]
+                    )
                 elif role == "labels":
                     kind = self._labels_as_before(kind)
                 new.append(kind)
