@@ -131,10 +131,16 @@ class Planner:
         """Read some of a folder that was ingested before as they would be read among the rest."""
         options, path = self.options, path.resolve()
         root = next((folder for folder in path.parents if folder_hash(folder) in self.stored.folders), None)
-        if root is None or options.layout or options.label_files or options.timing_files:
+        if (
+            root is None
+            or options.layout
+            or options.feature_files
+            or options.label_files
+            or options.timing_files
+        ):
             return None
-        if any(kind.patterns for kind in self.stored.files):
-            return self._by_patterns(_Scope(root, list_folders(root), path))
+        if remembered := [kind for kind in self.stored.files if kind.patterns]:
+            return self._with_kinds(_Scope(root, list_folders(root), path), remembered, NO_LAYOUT)
         name = "_".join(path.relative_to(root).with_suffix("").parts)
         return self._tables([(name, path)]) if path.is_file() and name in self.sequences else None
 

@@ -277,6 +277,8 @@ def test_avec2011_takes_any_name_with_a_partition_and_a_number(store, raw, store
         {"audio": [[1, 2, 3]]},
         {"power": [1]},
     )
+    before = store.ls()["fingerprint"][0]
+    assert store.ingest(raw({}) / name, "d")["fingerprint"][0] == before
 
 
 def test_the_documented_patterns_for_disfa_and_emopain(store, raw, stored):
