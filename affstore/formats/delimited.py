@@ -120,7 +120,7 @@ def _sample(handle: TextIO, top: int) -> list[str]:
 
 def _find_separator(origin: str, lines: list[str], dialect: Dialect) -> str:
     """Pick the separator that splits the last lines evenly, and into the most numbers."""
-    lines = [_QUOTED.sub("q", line) for line in lines[-LAST_ROWS:] if line.strip()]
+    sample, lines = lines, [_QUOTED.sub("q", line) for line in lines[-LAST_ROWS:] if line.strip()]
     for marker in (marker for marker in dialect.missing if marker and not is_number(marker)):
         lines = [re.sub(rf"(?<![^\s,;|]){re.escape(marker)}(?![^\s,;|])", "nan", line) for line in lines]
     even = [mark for mark in "\t;|," if _splits_evenly([line.split(mark) for line in lines])]
@@ -134,7 +134,8 @@ def _find_separator(origin: str, lines: list[str], dialect: Dialect) -> str:
     if dialect.decimal == ",":
         return "," if by_comma and _is_more_than_a_number(by_comma[-1]) else ";"
     if any(len(cells) > 1 for cells in by_comma[len(lines) // 2 :]):
-        _refuse_lone_decimal_commas(origin, lines, dialect)
+        if not _shows_two_columns(sample):
+            _refuse_lone_decimal_commas(origin, lines, dialect)
         return ","
     by_space = [line.split() for line in lines]
     spaced = _splits_evenly(by_space) and any(map(is_number, by_space[-1]))
@@ -166,10 +167,14 @@ def _is_spaced_numbers(cells: list[str]) -> bool:
     return len(pieces) > len(cells) and all(is_number(piece) and piece[-1] != "," for piece in pieces)
 
 
+def _shows_two_columns(lines: list[str]) -> bool:
+    """The last line that cannot be one number, which is usually the header, shows how many there are."""
+    others = [line for line in lines if line.strip() not in MISSING and not _COMMA_DECIMAL.fullmatch(line)]
+    return bool(others) and "," in _QUOTED.sub("q", others[-1]) and not others[-1].startswith("#")
+
+
 def _refuse_lone_decimal_commas(origin: str, lines: list[str], dialect: Dialect) -> None:
     """0,5 on every line is one column of decimals, or two of whole numbers."""
-    if "," in lines[0] and not _COMMA_DECIMAL.fullmatch(lines[0]):
-        return
     matches = [_COMMA_DECIMAL.fullmatch(line) for line in lines[1:] if line.strip() not in MISSING]
     wholes = [int(match[1]) for match in matches if match]
     if len(wholes) == len(matches) and not (len(wholes) > 2 and set(np.diff(wholes)) == {1}):

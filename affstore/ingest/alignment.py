@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from affstore.errors import InputError, listing
 from affstore.formats.table import Floats, Integers, rows_per_block
 from affstore.ingest.clocks import SUSPECT_STEP, UNIT_MISTAKE
-from affstore.ingest.events import POINT_EVENTS
+from affstore.ingest.events import HOW_LONG, POINT_EVENTS, has_a_rate
 from affstore.ingest.findings import Findings
-from affstore.ingest.labels import Values, as_number, as_text, is_labelled, is_text, unlabelled
+from affstore.ingest.labels import Values, as_number, as_text, is_labelled, is_text, is_word, unlabelled
 from affstore.ingest.streams import INSTANT, Clock, Stream
 from affstore.warehouse.levels import looks_like_classes
 from affstore.warehouse.timeline import GAP, Timeline, mean_step
@@ -109,7 +109,7 @@ def means(windows: Windows, read: Callable[[Integers], NDArray[Any]], width: int
 def label_units(units: Clock, events: Stream, values: Values, dimension: str) -> Values:
     """Give each unit the value in force at its time, or for the longest part of its span."""
     background = events.spec.background
-    if background is not None and as_number(background) is None:
+    if background is not None and is_word(background):
         values = as_text(values)
     between = unlabelled(1, values)
     if background is not None:
@@ -207,8 +207,11 @@ def align(
         elif key == "frame" and stream.clock.time is None:
             raise stream.needs_times()
         else:
-            stream = _as_states(stream, clock, findings)
             found = _time_windows(clock, by_row[0], stream)
+        if found is not None and stream.role == "labels" and not (stream.spec.align or stream.spec.rate):
+            _refuse_possible_events(
+                stream, clock, found, "frame" if seconds is None and key == "frame" else "time"
+            )
         _report(name, stream, clock, found, key, findings)
         joined.append((stream, found))
     return Aligned(count, clock, joined)
@@ -348,7 +351,9 @@ def _shared_clock(streams: list[Stream], findings: Findings) -> Clock:
             text = f"Ignored the {kind} column of {{count}} [sequence|sequences], and kept the file's order."
             findings.warn(text, example=fault)
         if clock.time is None and stream.clock.time is not None:
-            clock = replace(clock, time=stream.clock.time, end=stream.clock.end)
+            # The last row of a log never ends, so its rows are no spans.
+            is_log = stream.clock.end is not None and np.isinf(stream.clock.end).any()
+            clock = replace(clock, time=stream.clock.time, end=None if is_log else stream.clock.end)
         if clock.frame is None:
             clock = replace(clock, frame=stream.clock.frame)
     return clock
@@ -369,34 +374,24 @@ def _grid(anchor: Stream, rows: Clock, seconds: float) -> Clock:
     return Clock(time=edges[:-1], end=edges[1:])
 
 
-def _as_states(stream: Stream, units: Clock, findings: Findings) -> Stream:
-    """Tell a log of state changes from sampled labels: its classes come at no rate, and each row is new."""
-    time, traces = stream.clock.time, [trace for raters in stream.values.values() for trace in raters]
-    if stream.role != "labels" or time is None or stream.clock.end is not None or units.time is None:
-        return stream
-    is_slower = len(time) == 1 or np.diff(time).mean() > GAP * mean_step(units.time)
-    is_sampled = _has_a_rate(time) or (len(time) <= 3 and not is_slower)
-    if is_sampled or stream.spec.align == "time" or stream.spec.rate:
-        return stream
-    if not all(looks_like_classes(np.unique(trace[is_labelled(trace)]).tolist()) for trace in traces):
-        return stream
-    cells = [as_text(trace) for trace in traces]
-    if np.any([trace[1:] != trace[:-1] for trace in cells], axis=0).all():
-        findings.info("Read {count} [file|files] as a log of state changes: a row lasts until the next.")
-        return replace(stream, clock=replace(stream.clock, end=np.append(time[1:], np.inf)))
-    if is_slower and Timeline(len(time), time=time).step is None:
+def _refuse_possible_events(stream: Stream, units: Clock, windows: Windows, key: str) -> None:
+    """Classes that are slower than the units may be events, which reading them as samples would distort."""
+    ticks, unit_ticks = getattr(stream.clock, key), getattr(units, key)
+    if ticks is None or unit_ticks is None or stream.spec.layout:
+        return
+    if len(ticks) > 1 and np.diff(ticks).mean() <= GAP * mean_step(unit_ticks):
+        return
+    traces = [trace for raters in stream.values.values() for trace in raters]
+    classes = [as_text(t) for t in traces if looks_like_classes(np.unique(t[is_labelled(t)]).tolist())]
+    if len(classes) < len(traces) and not any(map(is_text, traces)):
+        return
+    never_repeats = np.any([trace[1:] != trace[:-1] for trace in classes], axis=0).all()
+    is_uneven = key == "time" and len(ticks) > 2 and Timeline(len(ticks), time=ticks).step is None
+    if (is_uneven and not has_a_rate(ticks)) or (never_repeats and np.mean(windows.size == 0) > 0.1):
         raise InputError(
-            f"{stream.heading.origin} has labels at uneven times, and does not say how long each lasts. Pass "
-            "--end-column next if a row lasts until the next, or --align time if the rows are samples."
+            f"{stream.heading.origin} does not say how long each label lasts. {HOW_LONG} "
+            f"Pass --align {key} if the rows are samples."
         )
-    return stream
-
-
-def _has_a_rate(time: NDArray[np.float64]) -> bool:
-    steps = np.diff(time)
-    return len(steps) >= 3 and bool(
-        np.mean(np.abs(steps - np.median(steps)) <= 0.1 * np.median(steps)) >= 0.75
-    )
 
 
 def _time_windows(units: Clock, anchor: Stream, stream: Stream) -> Windows | None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -36,8 +37,10 @@ def _timed(*names: str) -> dict[str, str | None]:
     return {name + suffix: unit for name in names for suffix, unit in ({"": None} | _UNITS).items()}
 
 
-def _framed(*names: str) -> dict[str, str | None]:
-    return {form: "frames" for name in names for form in (f"{name}frame", f"frame{name}")}
+def _counted(*names: str) -> dict[str, str | None]:
+    """Samples have no unit here, as their name does not say whether they count from 0 or from 1."""
+    units = {"frame": "frames", "sample": None}
+    return {form: units[word] for word in units for name in names for form in (name + word, word + name)}
 
 
 def _numbered(*names: str) -> tuple[str, ...]:
@@ -51,8 +54,8 @@ TIME = _timed("time", "timestamp", "frametime")
 START = _timed("start", "starttime", "timestart", "tstart", "begin", "begintime", "timestampstart")
 END = _timed("end", "endtime", "timeend", "tend", "stop", "stoptime", "tstop", "timestampend")
 # Among features these may be measurements, so they count in label files only.
-EVENT_START = START | _timed("onset", "from") | _framed("start", "begin", "first", "onset")
-EVENT_END = END | _timed("offset", "to") | _framed("end", "stop", "last", "offset")
+EVENT_START = START | _timed("onset", "from") | _counted("start", "begin", "first", "onset")
+EVENT_END = END | _timed("offset", "to") | _counted("end", "stop", "last", "offset")
 DURATION = _timed("duration", "dur")
 # These are the time only if they do not fall, as `Second` may also stand beside `Minute`.
 _PERHAPS_TIME = _timed("videotime", "mediatime") | {
@@ -66,6 +69,7 @@ TIME_UNITS = _PERHAPS_TIME | TIME | EVENT_START | EVENT_END | DURATION
 SUBJECT = (*_numbered("subject", "participant", "patient", "subj", "ppt"), "pid")
 # What tells one person's recordings apart, from the widest to the narrowest.
 RECORDING = _numbered("visit", "session", "block", "recording", "video", "clip", "trial")
+ACTOR = ("actor", "who", *SUBJECT)
 _RATER = _numbered("rater", "coder", "annotator")
 # In an export, the column that lists the feature sets which a sequence does not have.
 LACKS = "lacks"
@@ -99,6 +103,13 @@ class Columns:
         # A name that carries its set's is a feature's, whatever else it may look like.
         mark = spec.set_separator
         self.plain = ["-" if mark and mark in name else normalised(name) for name in self.names]
+        if spec.role != "features" and {"tmin", "tmax"} <= set(self.plain):
+            # Praat's names for a start and an end.
+            self.plain = [{"tmin": "tstart", "tmax": "tend"}.get(name, name) for name in self.plain]
+        for column in (self.plain.index(name) for name in ("ts", "tmin") if name in self.plain):
+            # `t_s` states a unit. `ts` may be any timestamp, and `tmin` any minimum.
+            if len(words(self.names[column])) == 1:
+                self.plain[column] = "t"
         self._places = _first_places(self.names)
         self._plain_places = _first_places(self.plain)
 
@@ -148,6 +159,9 @@ class Columns:
             return self.block.numbers([column])[:, 0] if self.block.are_numeric([column])[0] else None
         return None
 
+    def has_numbers(self, column: int) -> bool:
+        return column not in self.block.heading.declared_text and self.block.are_numeric([column])[0]
+
     def seconds(self, column: int) -> Floats | None:
         """The first rows as times, or None if some are not."""
         values = self.numbers(column)
@@ -184,6 +198,14 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+", name)]
 
 
+class Evidence(Enum):
+    """What one file's content says of a guess at how events are written."""
+
+    AGAINST = auto()
+    OPEN = auto()
+    FOR = auto()
+
+
 @dataclass
 class Roles:
     """Column positions, from 0."""
@@ -203,6 +225,10 @@ class Roles:
     events: bool = False
     tiers: list[int] = field(default_factory=list)
     value: int | None = None
+    # Whether a row lasts until the next.
+    log: bool = False
+    # None where names or options say how the events are written.
+    evidence: Evidence | None = None
     # By feature set, then by name.
     features: dict[str, dict[str, int]] = field(default_factory=dict)
     excluded: set[int] = field(default_factory=set)
@@ -218,6 +244,11 @@ class Roles:
     def free(self) -> list[int]:
         taken = self.taken
         return [column for column in range(len(self.columns.names)) if column not in taken]
+
+    @property
+    def unexplained(self) -> list[int]:
+        """The free columns that could be labels."""
+        return [c for c in self.free if self.columns.names[c] and not self.columns.is_bookkeeping(c)]
 
     def named_by(self, option: str, flag: str = "") -> list[int]:
         """Find the columns that a field of the spec names. With a `flag`, one given now must be there."""
@@ -251,7 +282,8 @@ def find_roles(block: Block, part: Part, findings: Findings) -> Roles:
     spec, columns = part.spec, Columns(block, part)
     # A glob only leaves features out. Naming a column outright also stops it being a clock or a name.
     roles = Roles(columns, part, excluded={c for text in spec.exclude for c in columns.exactly(text)})
-    if "dimension" not in part.names or spec.role == "features":
+    # In a tool's file of tiers, --label names a tier, even one that is called like a column.
+    if spec.role == "features" or not ("dimension" in part.names or "tier" in columns.tool.roles):
         roles.labels = named_labels(columns, spec.label_columns or spec.label, findings)
     _find_names(roles)
     _find_clocks(roles)
@@ -348,7 +380,7 @@ def _find_clocks(roles: Roles) -> None:
     if (
         "time" not in roles.single
         and start is not None
-        and (lasts or spec.end_column or spec.duration_column)
+        and (lasts or spec.end_column or spec.duration_column or spec.status_column)
     ):
         roles.single["time"] = start
         if is_features:
@@ -357,24 +389,28 @@ def _find_clocks(roles: Roles) -> None:
     perhaps = columns.called(_PERHAPS_TIME, roles.taken)
     if "time" not in roles.single and perhaps is not None and _is_time(columns, perhaps):
         roles.single["time"] = perhaps
+    # Without an end, `onset` may also be a flag or a latency.
+    is_untimed = not (is_features or roles.single.keys() & {"time", "frame"})
+    if is_untimed and start is not None and _is_time(columns, start, least_rising=0.75):
+        roles.single["time"] = start
     if spec.time_first and "time" not in roles.single and 0 not in roles.taken:
         roles.single["time"] = 0
     if not roles.single.keys() & {"time", "frame"} and columns.named:
         roles.counter = columns.called(_COUNTERS, roles.taken)
 
 
-def _is_time(columns: Columns, column: int) -> bool:
-    if {"minute", "minutes", "min", "max"} & (set(columns.plain) - {columns.plain[column]}):
+def _is_time(columns: Columns, column: int, least_rising: float = 0) -> bool:
+    if {"minute", "minutes", "min", "max", "tmax"} & (set(columns.plain) - {columns.plain[column]}):
         return False
     values = columns.seconds(column)
     steps = np.zeros(1) if values is None else np.diff(values)
-    return bool((steps > 0).any() and np.mean(steps < 0) <= 0.1)
+    return bool((steps > 0).any() and np.mean(steps > 0) >= least_rising and np.mean(steps < 0) <= 0.1)
 
 
 def find_label_columns(roles: Roles, fuse: bool, findings: Findings) -> None:
     """In a label file, work out the labels that `--label` has not named by their columns."""
     columns, spec = roles.columns, roles.part.spec
-    free = [column for column in roles.free if columns.names[column] and not columns.is_bookkeeping(column)]
+    free = roles.unexplained
     labels = spec.label_columns or spec.label
     if dimension := roles.part.names.get("dimension"):
         named = named_labels(columns, [dimension, *labels], Findings())

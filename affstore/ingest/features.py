@@ -117,13 +117,16 @@ def _reasons(roles: Roles, doubtful: list[int], dimensions: Iterable[str]) -> di
         elif (name in labels or _is_rating(columns.names[column])) and name not in columns.tool.estimates:
             reasons[column] = _LIKE_LABELS
         # Left empty, a remark is text that nobody wrote, not a feature that is all missing.
-        elif not _is_numeric(columns, column) or (name in REMARKS and not any(columns.block.text(column))):
+        elif not columns.has_numbers(column) or (name in REMARKS and not any(columns.block.text(column))):
             reasons[column] = _TEXT
     return reasons
 
 
-def _is_numeric(columns: Columns, column: int) -> bool:
-    return column not in columns.block.heading.declared_text and columns.block.are_numeric([column])[0]
+def tracked_nothing(roles: Roles) -> bool:
+    """Say whether a tool failed on every row, so that its columns of text look like those of numbers."""
+    block, markers = roles.columns.block, roles.columns.tool.markers
+    first = [next(iter(found.values())) for found in roles.features.values() if found]
+    return bool(markers and first) and set(block.text(first[0]).tolist()) <= set(markers)
 
 
 def is_plainly_a_feature(name: str) -> bool:
@@ -146,7 +149,7 @@ def _report(columns: Columns, left_out: Mapping[int, str], findings: Findings) -
         surprising = [c for c in left_out if left_out[c] == reason and columns.names[c]]
         if reason == _TEXT:
             findings.warn(text)
-        elif reason in (_NAMES, _LIKE_LABELS) and any(_is_numeric(columns, c) for c in surprising):
+        elif reason in (_NAMES, _LIKE_LABELS) and any(map(columns.has_numbers, surprising)):
             findings.warn(f"{text} {HOW_TO_KEEP}")
         else:
             findings.info(text)

@@ -19,6 +19,9 @@ from affstore.ingest.spec import LabelSpec, union
 # Numbers with NaN, or text with None, where unlabelled.
 Values = NDArray[Any]
 
+_MOST_CODES = 32
+_MOST_FAR_VALUES = 6
+
 
 def is_text(values: Values) -> bool:
     return values.dtype.kind == "O"
@@ -40,7 +43,13 @@ def as_text(values: Values) -> Values:
 
 
 def as_number(cell: str) -> float | None:
+    """Read a number that the user typed, with either decimal mark. A file's cells follow the file's."""
     return numerals.parse_number(cell, "," if "," in cell else ".", grouping=False)
+
+
+def is_word(text: str) -> bool:
+    """Say whether the user typed a class. `none` is one, though among a file's numbers it means missing."""
+    return as_number(text) is None or text.lower() == "none"
 
 
 def matches_label(dimension: str, label: str) -> bool:
@@ -82,7 +91,10 @@ class LabelReader:
         elif has_text_markers:
             part = self.read_numbers(self._parse(block, column))
         else:
-            part = self.read_numbers(block.numbers([column])[:, 0])
+            numbers = block.numbers([column])[:, 0]
+            if not self._parts and len(np.unique(numbers[:1000])) <= _MOST_CODES:
+                self._warn_of_spellings(block.text(column)[:1000], numbers[:1000])
+            part = self.read_numbers(numbers)
         if is_labelled(part).any():
             self.numeric = numeric
         self._parts.append(part)
@@ -98,27 +110,44 @@ class LabelReader:
             return _respell(as_text(values), {str(code): name for code, name in enumerate(class_names)})
         return values
 
-    def read_all(self, cells: Texts) -> Values:
+    def read_all(self, cells: Texts, decimal: str = ".", grouping: bool = False) -> Values:
         """Read all of a dimension's cells at once, as numbers if every one is a number."""
-        numbers = [self._number(cell) for cell in cells.tolist()]
+        numbers = self._numbers(cells, decimal, grouping)
         if self.numeric is False or None in numbers:
             return self._text(cells)
-        return self.read_numbers(np.array(numbers, np.float64))
+        values = np.array(numbers, np.float64)
+        self._warn_of_spellings(cells, values)
+        return self.read_numbers(values)
 
-    def _number(self, cell: str | None) -> float | None:
-        number = np.nan if cell is None else as_number(cell)
-        return np.nan if number is None and cell in self.markers else number
+    def _numbers(self, cells: Texts, decimal: str, grouping: bool) -> list[float | None]:
+        numbers = {cell: numerals.parse_number(cell or "", decimal, grouping) for cell in set(cells.tolist())}
+        numbers |= {marker: np.nan for marker in self.markers if numbers.get(marker) is None}
+        return [numbers[cell] for cell in cells.tolist()]
 
     def _parse(self, block: Block, column: int) -> Floats:
-        cells = block.text(column)
-        numbers = [self._number(cell) for cell in cells.tolist()]
+        cells, stated = block.text(column), block.heading.dialect.decimal
+        commas = block.heading.separator == ";" and any("," in cell for cell in cells if cell)
+        numbers = self._numbers(cells, stated or ("," if commas else "."), bool(stated))
         if None in numbers:
             row = numbers.index(None)
             raise InputError(
-                f"{block.where(row)}: the label {cells[row][:40]!r} is not a number. "
-                "Mark it as unlabelled with --missing, or read the labels as text with --classes."
+                f"{block.where(row)}: the label {cells[row][:40]!r} is not a number. Mark it as unlabelled "
+                "with --missing, name the decimal mark with --decimal, or read the labels as text with "
+                "--classes."
             )
         return np.array(numbers, np.float64)
+
+    def _warn_of_spellings(self, cells: Texts, numbers: Floats) -> None:
+        """01 and 1, or 1.10 and 1.1, may be different codes."""
+        first: dict[float, str] = {}
+        for cell, number in dict(zip(cells.tolist(), numbers.tolist(), strict=True)).items():
+            if np.isfinite(number) and first.setdefault(number, cell) != cell:
+                self.findings.warn(
+                    f"{self.dimension!r} spells one number in several ways, which were read as one value. "
+                    f"If they are different classes, pass --classes {self.dimension}.",
+                    example=f"{first[number]} and {cell}",
+                )
+                return
 
     def _text(self, cells: Texts) -> Values:
         counts = Counter(cells.tolist())
@@ -240,23 +269,17 @@ def _share_equal(first: Values, second: Values) -> float:
 
 
 def far_values(distinct: Floats) -> list[float]:
-    """Find up to three values at either end of the sorted ones that lie far from all the others."""
-    far: list[float] = []
-    for low in range(4):
-        for high in range(4):
-            rest = distinct[low : len(distinct) - high]
-            if len(rest) < 2:
-                continue
-            outer = [*distinct[:low].tolist(), *distinct[len(distinct) - high :].tolist()]
-            if len(outer) > len(far) and all(_is_far(value, rest) for value in outer):
-                far = outer
-    return far
+    """Find the few values that are many times the size of all the others, the lowest first."""
+    by_size = sorted(distinct.tolist(), key=abs, reverse=True)
+    for count in range(min(_MOST_FAR_VALUES, len(by_size) // 2), 0, -1):
+        if all(_is_far(value, by_size[count:]) for value in by_size[:count]):
+            return sorted(by_size[:count])
+    return []
 
 
-def _is_far(value: float, rest: Floats) -> bool:
-    distance = max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])
-    is_usual_marker = value.is_integer() and (value < 0 or set(numerals.spell(value)) == {"9"})
-    if is_usual_marker:
-        return bool(distance > (1.5 if len(rest) >= 20 else 5))
-    # A few classes may lie anywhere.
-    return bool(distance > 5 and len(rest) >= 8)
+def _is_far(value: float, others: list[float]) -> bool:
+    times = abs(value) / max(abs(others[0]), 1)
+    if value.is_integer() and (value < 0 or (value > 9 and set(numerals.spell(value)) == {"9"})):
+        return times > 4
+    # Two codes may be any two numbers.
+    return times > 9 and len(others) > 1

@@ -29,7 +29,7 @@ from affstore.formats.table import (
 )
 from affstore.formats.transcript import is_transcript, read_transcript
 from affstore.ingest import clocks, events, grouping
-from affstore.ingest.columns import Roles, find_label_columns, find_roles
+from affstore.ingest.columns import Evidence, Roles, find_label_columns, find_roles
 from affstore.ingest.discovery import Part
 from affstore.ingest.features import find_features, in_order
 from affstore.ingest.findings import Findings
@@ -48,8 +48,13 @@ _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 @contextmanager
-def opened(part: Part, context: Context, findings: Findings) -> Iterator[tuple[Table, Roles | None]]:
-    """Open a part's table, and decide from its first rows what the columns are. With no rows, none is."""
+def opened(
+    part: Part, context: Context, findings: Findings, trust: bool = True
+) -> Iterator[tuple[Table, Roles | None]]:
+    """Open a part's table, and decide from its first rows what the columns are. With no rows, none is.
+
+    With `trust`, a label file that may hold events by its content is taken to.
+    """
     spec = part.spec
     markers = context.options.values.get("missing", ()) if spec.role == "labels" else spec.feature_missing
     dialect = spec.dialect(marker for marker in markers if as_number(marker) is None)
@@ -72,20 +77,20 @@ def opened(part: Part, context: Context, findings: Findings) -> Iterator[tuple[T
         first = next(table.blocks, None)
         if first is None and spec.role != "labels":
             raise no_rows(table.heading.origin)
-        yield table, None if first is None else _roles(first, part, context, findings)
+        yield table, None if first is None else _roles(first, part, context, findings, trust)
 
 
 def _is_blank(path: Path) -> bool:
     return path.stat().st_size < 8 and not path.read_bytes().strip(b"\xef\xbb\xbf\r\n\t ")
 
 
-def _roles(first: Block, part: Part, context: Context, findings: Findings) -> Roles:
+def _roles(first: Block, part: Part, context: Context, findings: Findings, trust: bool) -> Roles:
     roles = find_roles(first, part, findings)
     if part.spec.role == "timings":
         events.find_timing_columns(roles)
     elif part.spec.role == "features":
         find_features(roles, context, findings)
-    elif not events.find_event_columns(roles, findings):
+    elif not events.find_event_columns(roles, context, findings, trust):
         dimension = part.names.get("dimension", "")
         find_label_columns(roles, context.label_spec(dimension).raters is not None, findings)
     findings.offered |= dict.fromkeys([*roles.labels, *first.heading.names[-30:]])
@@ -99,12 +104,19 @@ def _roles(first: Block, part: Part, context: Context, findings: Findings) -> Ro
 
 
 def read(
-    parts: list[Part], context: Context, findings: Findings, *, divide: bool = False
+    parts: list[Part], context: Context, findings: Findings, *, divide: bool = False, whole_kind: bool = True
 ) -> dict[Part, list[Stream]]:
-    """Read files of one kind. With `divide`, trial and session columns may make several sequences of one."""
+    """Read files of one kind. With `divide`, trial and session columns may make several sequences of one.
+
+    Without `whole_kind`, these are some files of a kind that holds samples.
+    """
     samples, coded = {}, {}
+    alike: dict[str | None, list[Part]] = defaultdict(list)
     for part in parts:
-        streams, are_events = _read(part, context, findings, divide)
+        alike[part.names.get("dimension")].append(part)
+    trusted = {name for name in alike if (whole_kind or name) and _confirm_guess(alike[name], context)}
+    for part in parts:
+        streams, are_events = _read(part, context, findings, divide, part.names.get("dimension") in trusted)
         if are_events:
             coded[part] = streams
         else:
@@ -116,15 +128,33 @@ def read(
     return samples | (events.finish(coded, context, findings) if coded else {})
 
 
-def _read(part: Part, context: Context, findings: Findings, divide: bool) -> tuple[list[Stream], bool]:
+def _confirm_guess(parts: list[Part], context: Context) -> bool:
+    """A guess at how events are written holds for all the files of a kind, or for none."""
+    if parts[0].spec.role != "labels" or parts[0].spec.layout or parts[0].frames:
+        return False
+    first: dict[Evidence, Part] = {}
+    for part in parts:
+        with opened(part, context, Findings()) as (_, roles):
+            if roles and roles.evidence:
+                first.setdefault(roles.evidence, part)
+    if Evidence.FOR in first and Evidence.AGAINST in first:
+        raise InputError(
+            f"{first[Evidence.FOR].source} seems to hold events, but {first[Evidence.AGAINST].source} does "
+            f"not, and they must be read alike. {events.HOW_LONG} Pass --align time if the rows are samples."
+        )
+    return Evidence.FOR in first
+
+
+def _read(
+    part: Part, context: Context, findings: Findings, divide: bool, trust: bool
+) -> tuple[list[Stream], bool]:
     """Return a file's streams, and whether they hold events. A label file with no rows holds no event."""
     if part.frames:
         return [_read_frames(part, context, findings)], False
-    with opened(part, context, findings) as (table, roles):
+    with opened(part, context, findings, trust) as (table, roles):
         if roles is None:
-            nothing = Stream(
-                Heading(table.heading.origin, []), part.spec, np.empty(0, np.int64), Clock(time=np.empty(0))
-            )
+            heading = replace(table.heading, names=[])
+            nothing = Stream(heading, part.spec, np.empty(0, np.int64), Clock(time=np.empty(0)))
             return [replace(nothing, rater=part.names.get("rater"))], True
         gatherer = _Gatherer(roles, context, findings)
         for block in chain([roles.columns.block], table.blocks):

@@ -25,8 +25,10 @@ _POOL_CELLS = 2_000_000
 _FEWEST_SEQUENCES, _MOST_SEQUENCES = 8, 512
 _STRETCHES = 8
 # Fewer steps than these could be even, or always rise, by chance.
-_FEWEST_EVEN_STEPS, _FEWEST_RISING_STEPS = 7, 30
+_FEWEST_EVEN_STEPS, _FEWEST_ROUNDED_STEPS, _FEWEST_RISING_STEPS, _FEWEST_JITTERY_STEPS = 7, 12, 30, 50
 _FEWEST_ROWS, _FEWEST_ROWS_FOR_A_CUT = 10, 50
+_FEWEST_LABELLED_SEQUENCES = 6
+_MOST_CLASSES = 16
 # Among all the columns, at most one table in this many would show a match with a label by chance.
 _ODDS_AGAINST_CHANCE = 50
 # A name like these lowers the bar. It is not enough, as `reaction_time` is a feature.
@@ -34,6 +36,12 @@ _CLOCK_NAME = re.compile(
     r"t|n|no|nr|(sample|tick|epoch|window|elapsed).{0,7}|.*(time|clock|frame|index).{0,7}"
 )
 _ID_NAME = re.compile(r".*(date|number|code)")
+_DATES = (
+    (19_000_100, 21_001_232),  # 20250102
+    (730_486, 767_011),  # MATLAB's days, from 2000 to 2100
+    (6.3e17, 6.63e17),  # .NET's ticks
+    *((1e9 * scale, 2.5e9 * scale) for scale in (1, 1e3, 1e6, 1e9)),  # Unix time, in s, ms, us or ns
+)
 
 
 @dataclass(frozen=True)
@@ -94,9 +102,10 @@ def screen(pool: SamplePool, names: list[str]) -> dict[str, list[str]]:
     rows = np.concatenate([sample.rows for sample in pool.samples])
     owner = np.repeat(np.arange(len(pool.samples)), [len(sample.rows) for sample in pool.samples])
     reasons: dict[int, str] = {}
+    chance = math.log(_ODDS_AGAINST_CHANCE * len(names))
     for dimension in dict.fromkeys(name for sample in pool.samples for name in sample.labels):
         labels, ordered = _label_numbers(pool.samples, dimension)
-        for column in _copies_of_label(features, labels, owner, ordered):
+        for column in _copies_of_label(features, labels, owner, ordered, chance):
             reasons.setdefault(column, f"they give away the label {dimension!r}")
     within = np.diff(owner) == 0
     steps = np.diff(features, axis=0)[within]
@@ -105,7 +114,7 @@ def screen(pool: SamplePool, names: list[str]) -> dict[str, list[str]]:
         known = ~np.isnan(features[:, column])
         values, name = features[known, column].astype(np.float64), normalised(names[column])
         if rises[column] + falls[column] == 0:
-            if _is_identifier(values, owner[known], name):
+            if _is_identifier(values, owner[known], name, chance):
                 reasons.setdefault(column, IDENTIFIER)
         elif is_clock(values, rows[known], owner[known], name):
             reasons[column] = CLOCK
@@ -133,8 +142,18 @@ def is_clock(values: Floats, rows: Integers, owner: Integers, name: str = "") ->
         return True
     if changes.min() < 0:
         return False
-    jitters = len(steps) >= _FEWEST_RISING_STEPS and usual > 0 and np.mean(error <= usual / 2) >= 0.8
-    return bool(jitters or _are_dates(values) or _is_staircase(values, rows, owner))
+    # A huge clock moves by the least that the stored numbers can, if at all.
+    is_huge = 0 < steps.max() <= np.spacing(np.float32(np.abs(values).max()))
+    ticks = usual > 0 and _are_ticks(steps / usual)
+    return bool(ticks or is_huge or _are_dates(values) or _is_staircase(values, rows, owner))
+
+
+def _are_ticks(steps: Floats) -> bool:
+    """Rounding gives a clock's steps, here around 1, two or three sizes, and jitter hardly spreads them."""
+    error = np.abs(steps - 1)
+    commonest = np.sort(np.unique(steps[error <= 0.5].round(2), return_counts=True)[1])[-3:]
+    is_rounded = len(steps) >= _FEWEST_ROUNDED_STEPS and commonest.sum() >= 0.9 * len(steps)
+    return bool(is_rounded or (len(steps) >= _FEWEST_JITTERY_STEPS and np.mean(error <= 0.15) >= 0.8))
 
 
 def _is_staircase(values: Floats, rows: Integers, owner: Integers) -> bool:
@@ -150,19 +169,23 @@ def _is_staircase(values: Floats, rows: Integers, owner: Integers) -> bool:
     return True
 
 
-def _is_identifier(values: Floats, owner: Integers, name: str) -> bool:
+def _is_identifier(values: Floats, owner: Integers, name: str, chance: float) -> bool:
     """Judge a column that is constant in each sequence. A flag or a measured baseline is a feature."""
-    if len(values) - len(np.unique(owner)) < max(_FEWEST_EVEN_STEPS, len(values) / 2):
+    if len(values) < _FEWEST_EVEN_STEPS:
         return False
-    distinct = set(values.tolist())
+    distinct, sequences = set(values.tolist()), len(np.unique(owner))
     numbers_them = len(distinct) > 1 and not distinct <= {-1, 0, 1} and not (values % 1).any()
-    return numbers_them or _are_dates(values) or bool(_ID_NAME.fullmatch(name))
+    if len(values) - sequences >= max(_FEWEST_EVEN_STEPS, len(values) / 2):
+        return numbers_them or _are_dates(values) or bool(_ID_NAME.fullmatch(name))
+    # With a row for each sequence every column is constant. But counts this close together would repeat.
+    expected_repeats = math.comb(sequences, 2) / float(np.ptp(values) + 1)
+    return _are_dates(values) or (numbers_them and len(distinct) == sequences and expected_repeats > chance)
 
 
 def _are_dates(values: Floats) -> bool:
-    """Such as 20250102, or Unix time since 2001 in seconds, milliseconds, microseconds or nanoseconds."""
-    spans = [(19_000_100, 21_001_232), *((1e9 * scale, 2.5e9 * scale) for scale in (1, 1e3, 1e6, 1e9))]
-    return any(low <= values.min() and values.max() <= high for low, high in spans)
+    """A study's dates lie close together, unlike a measurement that happens to be as large."""
+    lowest, highest = values.min(), values.max()
+    return any(low <= lowest and highest <= min(high, 1.25 * lowest) for low, high in _DATES)
 
 
 def _label_numbers(samples: list[Sample], dimension: str) -> tuple[Floats, bool]:
@@ -175,7 +198,9 @@ def _label_numbers(samples: list[Sample], dimension: str) -> tuple[Floats, bool]
     return np.array([classes.get(cell, np.nan) for cell in labels], np.float64), len(classes) <= 2
 
 
-def _copies_of_label(features: NDArray[Any], labels: Floats, owner: Integers, ordered: bool) -> Iterator[int]:
+def _copies_of_label(
+    features: NDArray[Any], labels: Floats, owner: Integers, ordered: bool, chance: float
+) -> Iterator[int]:
     """Find the columns that follow from the label, in all sequences alike or in each by its own scale."""
     rows = np.flatnonzero(~np.isnan(labels))
     if len(rows) < _FEWEST_ROWS:
@@ -185,9 +210,19 @@ def _copies_of_label(features: NDArray[Any], labels: Floats, owner: Integers, or
     varying = rows[np.repeat(varies, np.diff(starts, append=len(rows)))]
     # A sequence with one label throughout is one piece of evidence, however long it is.
     counted = np.isin(np.arange(len(labels)), [*varying, *rows[starts]])
-    chance = math.log(_ODDS_AGAINST_CHANCE * features.shape[1])
+    fewest, overall = _FEWEST_ROWS, np.flatnonzero(counted)
+    if not varying.size and len(rows) >= _FEWEST_ROWS * len(starts):
+        # But few columns are constant through long sequences, so few could match by chance.
+        fewest, overall, chance = _FEWEST_LABELLED_SEQUENCES, rows, math.log(_FEWEST_ROWS)
+
+    def gives_away(column: int, own: Integers, groups: Integers) -> bool:
+        own = own[~np.isnan(features[own, column])]
+        evidence = features[own, column], labels[own], groups[own], counted[own]
+        return counted[own].sum() >= fewest and _gives_away(*evidence, ordered, chance)
+
+    together = np.zeros_like(owner)
     first_varying = varying[np.isin(owner[varying], np.unique(owner[varying])[:4])]
-    for groups, glance in ((np.zeros_like(owner), np.flatnonzero(counted)), (owner, first_varying)):
+    for groups, glance in ((together, overall), (owner, first_varying)):
         if len(glance) < _FEWEST_ROWS or np.ptp(labels[glance]) == 0:
             continue
         # A glance at a few rows rules out nearly every column.
@@ -195,31 +230,65 @@ def _copies_of_label(features: NDArray[Any], labels: Floats, owner: Integers, or
         function, monotone = _relation(features[glance], labels[glance], groups[glance])
         repeats = len(np.unique(labels[glance])) < len(glance)
         for column in np.flatnonzero(monotone | (function & repeats)).tolist():
-            own = rows[~np.isnan(features[rows, column])]
-            evidence = features[own, column], labels[own], groups[own], counted[own]
-            if _gives_away(*evidence, ordered, chance):
+            if gives_away(column, rows, groups):
                 yield column
+    for column, agreeing in (
+        _near_copies(features, labels, rows) if len(rows) >= _FEWEST_ROWS_FOR_A_CUT else ()
+    ):
+        if gives_away(column, agreeing, together):
+            yield column
+
+
+def _near_copies(features: NDArray[Any], labels: Floats, rows: Integers) -> Iterator[tuple[int, Integers]]:
+    """Find the columns that follow the label but for a marker or a few rows, and the rows where they do."""
+    has_classes = len(np.unique(labels[rows])) <= _MOST_CLASSES
+    glance = rows[_spread(len(rows), 128)]
+    expected = _expected(features[glance], labels[glance], has_classes)
+    likely = ((features[glance] == expected).mean(axis=0) >= 0.7) & (np.ptp(expected, axis=0) > 0)
+    for column in np.flatnonzero(likely).tolist():
+        own = rows[~np.isnan(features[rows, column])]
+        values = features[own, column]
+        usual = _expected(values[:, None], labels[own], has_classes)[:, 0]
+        marked = (values < usual.min()) | (values > usual.max())
+        wrong = (values != usual) & ~(marked & (len(np.unique(values[marked])) == 1))
+        # Any rare flag agrees with a rare label in nearly all rows.
+        rarer = len(usual) - np.unique(usual, return_counts=True)[1].max()
+        if wrong.sum() <= min(len(own) / 100, rarer / 10):
+            yield column, own[values == usual]
+
+
+def _expected(features: NDArray[Any], labels: Floats, has_classes: bool) -> NDArray[Any]:
+    """What copies would hold: each class's middle value, or else the rating itself."""
+    if not has_classes:
+        return labels.astype(np.float32)[:, None]
+    classes, codes = np.unique(labels, return_inverse=True)
+    by_class = (np.sort(features[codes == code], axis=0) for code in range(len(classes)))
+    return np.array([values[len(values) // 2] for values in by_class])[codes]
 
 
 def _gives_away(
     values: NDArray[Any], labels: Floats, groups: Integers, counted: Mask, ordered: bool, chance: float
 ) -> bool:
-    if counted.sum() < _FEWEST_ROWS or np.ptp(values) == 0:
-        return False
     (function,), (monotone,) = _relation(values[:, None], labels, groups)
-    if not (function or monotone):
+    if not (function or monotone) or np.ptp(values) == 0:
         return False
-    label_counts = _counts(labels[counted], groups[counted])
-    rarest = min(
-        _log_orders(counts, groups[counted])
-        for counts in (label_counts, _counts(values[counted], groups[counted]))
-    )
-    if rarest < chance:
+    label_counts, value_counts = (_counts(cells[counted], groups[counted]) for cells in (labels, values))
+    if min(_log_orders(counts, groups[counted]) for counts in (label_counts, value_counts)) < chance:
         return False
+    is_long = counted.sum() >= _FEWEST_ROWS_FOR_A_CUT
+    if function and not is_long and (labels % 1).any():
+        # Over a short stretch of a drifting rating, anything that changes once seems to be cut from it.
+        return bool(monotone and (len(value_counts) == len(label_counts) or not _drifts(labels)))
     if function:
         return bool((monotone and ordered) or 2 * len(label_counts) <= counted.sum())
-    enough = counted.sum() >= _FEWEST_ROWS_FOR_A_CUT and not groups.any()
-    return bool(ordered and enough and _is_cut_from(values, labels))
+    # Likewise, a signal that drifts one way tells apart any phases that come once each.
+    has_phases = np.count_nonzero(np.diff(labels)) < len(label_counts) + 2 and _drifts(values)
+    return bool(ordered and is_long and not groups.any() and not has_phases and _is_cut_from(values, labels))
+
+
+def _drifts(values: NDArray[Any]) -> bool:
+    """Say whether neighbouring rows are much closer than the values are in general."""
+    return bool(np.abs(np.diff(values)).mean() < 0.5 * values.std())
 
 
 def _relation(features: NDArray[Any], labels: Floats, groups: Integers) -> tuple[Mask, Mask]:

@@ -149,3 +149,9 @@ def test_limits(parse):
     for rows_before in (0, 99):
         with pytest.raises(InputError, match=f"line {rows_before + 1} is longer than the limit"):
             parse("1.5,2\n" * rows_before + "1" * (lines.MAX_LINE + 1))
+
+
+def test_a_header_shows_two_columns_however_long_the_file_is(parse):
+    assert parse("trial,pain\n" + "1,1\n1,0\n" * 20).names == ["trial", "pain"]
+    with pytest.raises(InputError, match="decimal comma, or two columns"):
+        parse("pain\n" + "1,1\n1,0\n" * 20)

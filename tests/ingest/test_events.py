@@ -312,3 +312,221 @@ def test_the_features_unit_of_time_does_not_shrink_the_events_in_silence(paired)
         paired(features, events, time_unit="ms", label_time_unit="s").values["y"]
         == ["calm"] * 90 + ["glad"] * 210
     )
+
+
+def two_files(store, raw, a, b, **options):
+    files = {"f/a.csv": TEN, "f/b.csv": TEN.replace(",0", ",9"), "e/a.csv": a, "e/b.csv": b}
+    store.ingest(raw(files), "d", replace=True, **PATTERNS, **options)
+
+
+def eaf(**tiers):
+    slots = "".join(f'<TIME_SLOT TIME_SLOT_ID="t{t}" TIME_VALUE="{t}000"/>' for t in range(10))
+    text = f'<?xml version="1.0"?><ANNOTATION_DOCUMENT><HEADER/><TIME_ORDER>{slots}</TIME_ORDER>'
+    for tier, events in tiers.items():
+        text += f'<TIER TIER_ID="{tier}">'
+        for start, end, value in events:
+            text += (
+                f'<ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="{tier}{start}" TIME_SLOT_REF1="t{start}" '
+                f'TIME_SLOT_REF2="t{end}"><ANNOTATION_VALUE>{value}</ANNOTATION_VALUE>'
+                "</ALIGNABLE_ANNOTATION></ANNOTATION>"
+            )
+        text += "</TIER>"
+    return text + "</ANNOTATION_DOCUMENT>"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values"),
+    [
+        ("start\tend\ty\n0\t0.5\t1,2\n1\t2\t1,20\n", {}, ["1,2", "1,20"]),
+        ("start;end;y\n0;0.5;1,2\n1;2;1,20\n", {}, ["1,2", "1,20"]),
+        (eaf(y=[(0, 1, "1,2"), (1, 2, "1,20")]), {}, ["1,2", "1,20"]),
+        ('start,end,y\n0,1,"1,200"\n1,2,950\n', {}, ["1,200", "950"]),
+        ('start,end,y\n0,1,"1,200"\n1,2,950\n', {"decimal": "."}, [1200, 950]),
+        ("start\tend\ty\n0\t0,5\t1,5\n1\t2\t2\n", {}, [1.5, 2]),
+        ("start;end;y\n0;1;1,5\n1;2;2\n", {}, [1.5, 2]),
+        ("start;end;y\n0;1;1.5\n1;2;2\n", {}, [1.5, 2]),
+    ],
+)
+def test_a_comma_marks_decimals_only_where_the_file_or_the_user_says_so(paired, text, options, values):
+    assert paired(FRAMES, text, **options).values["y"][:2] == values
+
+
+@pytest.mark.parametrize("text", ["start,end,y\n0,1,{}\n1,2,1\n", "y\n{}\n1\n1\n2\n2\n"])
+def test_spellings_of_one_number_do_not_merge_in_silence(paired, notes, text):
+    paired(FRAMES, text.format("1"))
+    assert "several ways" not in notes.text
+    paired(FRAMES, text.format("01"))
+    assert "--classes y. First: 01 and 1" in notes.text
+
+
+@pytest.mark.parametrize(
+    ("head", "names"), [("subject,behavior", ["a behavior", "b behavior"]), ("tier,value", ["a", "b"])]
+)
+def test_a_log_keeps_subjects_and_tiers_apart(paired, head, names):
+    found = paired(TEN, f"time,{head}\n0,a,play\n1,b,watch\n3,a,cry\n7,b,hold\n").values
+    assert found == {names[0]: ["play"] * 3 + ["cry"] * 7, names[1]: [None] + ["watch"] * 6 + ["hold"] * 3}
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("start,length,y\n1,2,a\n5,1,b\n7,1,a\n", {"label": "y"}),
+        ("start,length,y\n1,2,a\n5,1,b\n7,1,a\n", {}),
+        ("time,y,edge\n1,a,in\n3,a,out\n4,b,in\n8,b,out\n", {}),
+        ("1;3.04;0;1\n3;5;1;1\n", {"label": "y=3", "label_time_column": 1}),
+        ("time,subject,behavior\n0,a,x\n1,b,y\n3,a,x\n7,b,z\n", {}),
+        ("time,y\n0,a\n2,b\n4,a\n", {}),
+    ],
+)
+def test_rows_that_may_not_be_a_log_are_refused(paired, text, options):
+    with pytest.raises(InputError, match=r"--end-column next.*--duration-column or --status-column"):
+        paired(TEN, text, **options)
+
+
+def test_a_log_by_frame_names_both_ways_out(paired):
+    text = "frame,y\n1,a\n3,b\n8,a\n"
+    with pytest.raises(InputError, match=r"--end-column next.*--align frame"):
+        paired(NUMBERED, text)
+    assert paired(NUMBERED, text, align="frame").values["y"][:3] == ["a", None, "b"]
+
+
+def test_an_onset_is_a_time_only_if_it_rises(paired):
+    assert paired(TEN, "onset,y\n0,a\n2,b\n7,a\n").values == {"y": ["a"] * 2 + ["b"] * 5 + ["a"] * 3}
+    assert paired(FRAMES, "onset,y\n0,a\n0,b\n0,a\n1,a\n1,b\n").values["onset"] == [0, 0, 0, 1, 1]
+
+
+def test_the_files_of_a_kind_are_read_alike(store, raw, stored):
+    log = "time,y\n0,a\n2,b\n7,a\n"
+    two_files(store, raw, "time,y\n0,b\n", log)
+    assert stored("a").values == {"y": ["b"] * 10}
+    with pytest.raises(InputError, match="must be read alike"):
+        two_files(store, raw, log, "time,y\n0,a\n1,a\n2,b\n3,b\n")
+
+
+def test_samples_in_a_name_need_their_unit(paired):
+    text = "start_sample,end_sample,y\n1,4,a\n5,10,b\n"
+    with pytest.raises(InputError, match="--label-time-unit samples"):
+        paired(NUMBERED, text)
+    assert paired(NUMBERED, text, label_time_unit="samples").values == {"y": ["a"] * 4 + ["b"] * 6}
+
+
+@pytest.mark.parametrize(
+    ("on", "off", "options"),
+    [
+        ("on", "off", {}),
+        ("Started", "Stopped", {"label": "mood"}),
+        ("1", "0", {"status_column": "state"}),
+        ("TRUE", "FALSE", {"status_column": "state"}),
+    ],
+)
+def test_starts_and_stops_in_other_words(paired, on, off, options):
+    text = rows(f"{{s}},{{v}},{on}\n{{e}},{{v}},{off}\n", "time,mood,state\n")
+    assert paired(TEN, text, **options).values == {"mood": MOOD}
+
+
+def test_on_and_off_that_do_not_take_turns_are_classes(paired):
+    found = paired(FRAMES, "time,y,light\n0,a,on\n1,a,on\n2,a,off\n3,b,off\n4,b,on\n")
+    assert found.values["light"] == ["on", "on", "off", "off", "on"]
+
+
+@pytest.mark.parametrize("status", ["", "EVENT"])
+def test_an_odd_status_is_an_error_at_its_line(paired, status):
+    with pytest.raises(InputError, match=r"line 4: the status is .* Write START, STOP or POINT"):
+        paired(TEN, f"time,y,status\n1,a,START\n3,a,STOP\n4,b,{status}\n", label="y")
+
+
+def test_a_status_alone_says_when_the_named_label_is_on(paired):
+    found = paired(FRAMES, "time,status\n1,START\n3,STOP\n", label="smile", background="no")
+    assert found.values == {"smile": ["no", "smile", "smile", "no", "no"]}
+
+
+def test_a_stop_may_say_less_than_its_start_if_it_fits_only_one(paired):
+    head = "time,y,force,status\n1,a,2,START\n"
+    assert paired(FRAMES, head + "3,a,,STOP\n").values["force"] == [None, 2, 2, None, None]
+    with pytest.raises(InputError, match="several have started"):
+        paired(FRAMES, head + "2,a,3,START\n3,a,,STOP\n4,a,,STOP\n")
+
+
+def test_praats_table_is_in_seconds(paired):
+    assert paired(TEN, rows("{s},mood,{v},{e}\n", "tmin,tier,text,tmax\n")).values == {"mood": MOOD}
+
+
+def test_t_with_a_unit_is_a_time_only_as_two_words(paired):
+    assert paired("t_min,x\n0,5\n1,3\n", "y\n0\n1\n").time == [0, 60]
+    assert paired("tmin,x\n0,5\n1,3\n", "y\n0\n1\n").time == [None, None]
+
+
+def test_elans_second_time_is_an_end_only_if_it_cannot_be_a_duration(store, raw, stored):
+    doubtful = "mood\t\t1.0\t2.0\tglad\n"
+    with pytest.raises(InputError, match="--end-column 4 or --duration-column 4"):
+        two_files(store, raw, doubtful, doubtful)
+    two_files(store, raw, doubtful, rows("mood\t\t{s}\t{e}\t{v}\n"))
+    assert (stored("a").values["mood"][:3], stored("b").values["mood"]) == ([None, "glad", None], MOOD)
+
+
+@pytest.mark.parametrize(("time", "option"), [("{d}", "duration_column"), ("{e}", "end_column")])
+def test_an_option_says_what_elans_second_time_is(paired, time, option):
+    assert paired(TEN, rows(f"mood\t\t{{s}}\t{time}\t{{v}}\n"), **{option: 4}).values == {"mood": MOOD}
+
+
+def test_a_value_that_equals_the_duration_is_refused(paired):
+    text = "pain\t\t1.0\t3.0\t2\n"
+    with pytest.raises(InputError, match="more than one way"):
+        paired(FRAMES, text)
+    found = paired(FRAMES, text, label_time_column=3, end_column=4, tier_column=1)
+    assert found.values == {"pain": [None, 2, 2, None, None]}
+
+
+@pytest.mark.parametrize("cell", ["", "8..0"])
+def test_a_bad_time_in_a_headerless_file_is_named(paired, cell):
+    text = rows("mood\t\t{s}\t{e}\t{d}\t{v}\n").replace("\t8\t", f"\t{cell}\t")
+    with pytest.raises(InputError, match="line 2: column 4 should hold a time"):
+        paired(TEN, text)
+
+
+def test_an_empty_annotation_is_no_class_where_another_file_has_values(store, raw, stored):
+    two_files(store, raw, eaf(pain=[(1, 3, "")]), eaf(pain=[(1, 3, 2)]), background="0")
+    assert [stored(name).values["pain"][:3] for name in "ab"] == [[0, None, None], [0, 2, 2]]
+
+
+def test_an_empty_tier_is_nothing_without_a_background(paired):
+    text = eaf(mood=[(1, 3, "glad")], laugh=[])
+    assert list(paired(FRAMES, text).values) == ["mood"]
+
+
+@pytest.mark.parametrize("others", [{}, {"mood": [(1, 3, "glad")]}])
+def test_an_empty_tier_is_a_dimension_under_a_background(paired, others):
+    assert paired(FRAMES, eaf(laugh=[], **others), background="none").values["laugh"] == ["none"] * 5
+
+
+@pytest.mark.parametrize(
+    ("label", "values"),
+    [("Start", {"Start": [7, 0]}), ("joy=joy_r2", {"joy": [2, 4]}), ("joy=joy_r*", {"joy": [1.5, 2]})],
+)
+def test_label_picks_renames_and_fuses_tiers(paired, label, values):
+    text = eaf(Start=[(0, 1, 7)], joy_r1=[(0, 1, 1)], joy_r2=[(0, 1, 2), (1, 2, 4)])
+    assert paired("time,x\n0,5\n1,3\n", text, label=label, background="0", levels="mean").values == values
+
+
+def test_every_column_of_events_is_a_dimension_or_is_named(paired, notes):
+    found = paired(FRAMES, "start,end,label,value,comment\n0,1,smile,0.8,hm\n1,2,cry,0.3,\n")
+    assert {name: trace[0] for name, trace in found.values.items()} == {"label": "smile", "value": 0.8}
+    assert "Left out of the events' labels: comment" in notes.text
+
+
+@pytest.mark.parametrize("who", ["participant", "actor"])
+def test_whoever_acts_is_kept_apart(paired, who):
+    found = paired(FRAMES, f"start,end,{who},code\n0,1,child,smile\n1,2,parent,smile\n")
+    assert [found.values[f"{name} code"][0] for name in ("child", "parent")] == ["smile", None]
+
+
+def test_a_named_rating_is_never_an_end(paired):
+    found = paired(TEN, "time,joy,fear\n0,0.5,0.1\n4,5.5,0.3\n8,12,0.2\n")
+    assert found.values["joy"] == [0.5] * 4 + [5.5] * 4 + [12] * 2
+
+
+def test_an_event_with_no_end_is_refused_unless_it_is_a_point(paired):
+    with pytest.raises(InputError, match="line 3: the event has no end"):
+        paired(FRAMES, "start,end,y\n0,1,a\n2,NA,b\n", background="no")
+    found = paired(FRAMES, BORIS + "o,kid,a,STATE,0,1,1\no,kid,b,POINT,2,NA,NA\n", background="no")
+    assert found.values == {"behavior": ["a"] + ["no"] * 4}

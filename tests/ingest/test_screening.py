@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from affstore.ingest.labels import far_values
+
 ROWS, PEOPLE = 600, 4
 row = pl.int_range(pl.len()).over("sequence")
 person = pl.col("sequence").cast(int)
@@ -34,6 +36,13 @@ LEFT_OUT = {
     ),
     "a copy with holes": (pl.when(row % 3 > 0).then(pl.col("r")), "the label 'r'"),
     "what it was cut from": (noise(1).abs() * (2 * pl.col("y") - 1), "the label 'y'"),
+    "a copy with a few corrections": (
+        pl.when(row == 5).then(1 - pl.col("y")).otherwise("y"),
+        "the label 'y'",
+    ),
+    "a copy with a marker": (pl.when(row % 50 == 0).then(-999).otherwise("r"), "the label 'r'"),
+    "MATLAB's days": (738000.5 + row / 86400, "ids or dates"),
+    ".NET's ticks": (6.38e17 + row * 4e5, "ids or dates"),
     "a counter": (row + 5, "count or time"),
     "a countdown": (-row / 25, "count or time"),
     "a counter that wraps": (row % 128, "count or time"),
@@ -50,6 +59,9 @@ KEPT = {
     "a drift": row / 100 + noise(3) * 0.02,
     "a rise and fall": -(row - 300).abs(),
     "a running total": noise(4, "exponential").cum_sum(),
+    "a count of steps": pl.lit(pl.Series(np.random.default_rng(6).poisson(20, ROWS * PEOPLE))).cum_sum(),
+    "a distance": (1.4 + noise(7) * 0.2).cum_sum(),
+    "a good detector": pl.when(noise(8) > 1.7).then(1 - pl.col("y")).otherwise("y"),
     "a rare flag": (noise(5) > 2.5).cast(int),
     "a constant": pl.lit(3),
     "a flag of each sequence": person % 2,
@@ -118,3 +130,72 @@ def test_a_name_alone_does_not_make_an_id(store, stored, recording):
     table = recording().with_columns(index=pl.col("f") ** 2, input=pl.col("g") ** 2, musicId=4, success=0)
     store.ingest(table.with_columns(pl.col("f").abs().alias("Valence(mean)")), "d", label="y")
     assert stored().names == {"features": ["f", "g", "index", "input", "success"]}
+
+
+@pytest.fixture
+def keeps(store, stored):
+    def ingest(column, **others):
+        noise = np.random.default_rng(0).normal(size=len(column))
+        table = pl.DataFrame({"f": noise, "q": column, **others})
+        store.ingest(table, "d", label="y" if "y" in others else ())
+        return "q" in stored().names["features"]
+
+    return ingest
+
+
+FEW = np.arange(20)
+
+
+@pytest.mark.parametrize(
+    "clock", [(FEW * 1000 / 30).round(), (FEW / 30).round(3), (FEW / 30).round(2), 8.6e10 + FEW * 1000]
+)
+def test_a_rounded_clock_shows_in_a_few_rows(keeps, clock):
+    assert not keeps(clock)
+
+
+@pytest.mark.parametrize(("count", "kept"), [(4, True), (6, False), (8, False)])
+def test_a_copy_of_a_label_of_whole_sequences(keeps, count, kept):
+    sequence = np.repeat(np.arange(count), 50)
+    assert keeps(sequence % 2, sequence=sequence, y=np.array(["calm", "stress"])[sequence % 2]) == kept
+
+
+@pytest.mark.parametrize(
+    ("column", "kept"),
+    [(20240101 + FEW % 9, False), (FEW * 7 % 20 + 100, False), (FEW**2, True), (1.1e9 + FEW**2 * 2e6, True)],
+    ids=["a date", "an id", "a count", "a power"],
+)
+def test_ids_and_dates_with_a_row_for_each_sequence(keeps, column, kept):
+    assert keeps(column, sequence=FEW) == kept
+
+
+def test_a_rising_signal_does_not_give_away_two_phases(keeps):
+    rises = np.random.default_rng(1).exponential(0.01, 400)
+    assert keeps(2 + rises.cumsum(), y=np.repeat([0, 1], 200))
+
+
+def test_one_change_beside_a_short_drifting_rating_is_no_copy(keeps):
+    assert keeps(np.repeat([1, 0.8], [9, 6]), y=np.linspace(5, 6, 15))
+
+
+def test_a_feature_that_rests_while_a_short_rating_rests_is_no_copy(keeps):
+    assert keeps([0.0] * 9 + [0.3, 0.2, 0.2, 0, 0, 0], y=[5.0] * 9 + [4.9, 4.2, 4.4, 4.6, 4.3, 5])
+
+
+@pytest.mark.parametrize(
+    ("ordinary", "far"),
+    [
+        (range(1, 6), [888]),
+        (range(1, 8), [98, 99]),
+        (np.linspace(1, 7, 50), [-999, -998, -997, -996]),
+        ([0, 1], [255]),
+        ([0], [-999]),
+        (range(101), [999]),
+        ([5, 8.85, 8.9, 8.95], []),
+        ([1, 1.1, 1.2, 9], []),
+        ([1, 11, 12], []),
+        ([-3, 0, 1], []),
+        ([0, 255], []),
+    ],
+)
+def test_a_far_label_is_many_times_the_size_of_the_others(ordinary, far):
+    assert far_values(np.sort(np.array([*ordinary, *far], float))) == far

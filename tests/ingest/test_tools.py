@@ -4,6 +4,13 @@ import numpy as np
 import pytest
 
 from affstore import InputError
+from affstore.ingest.discovery import Part
+from affstore.ingest.features import tracked_nothing
+from affstore.ingest.findings import Findings
+from affstore.ingest.options import Options
+from affstore.ingest.reader import opened
+from affstore.ingest.spec import FileSpec, IngestSpec
+from affstore.ingest.streams import Context
 
 FRAMES = "time,x\n0,5\n1,3\n2,6\n3,2\n"
 
@@ -116,3 +123,11 @@ def test_arff_classes_keep_their_declared_order(one, store):
     arff = "@relation r\n@attribute x real\n@attribute y {low,mid,high,other}\n@data\n1,high\n2,low\n3,?\n"
     assert one(arff, label="y", map="other=").levels == {"y": [2, 0, None]}
     assert store.stats("d")["levels"][0].to_list() == ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize(("cells", "expected"), [("FIND_FAILED\tFIND_FAILED", True), ("0.5\tFemale", False)])
+def test_a_file_in_which_nothing_was_tracked_cannot_decide_the_columns(raw, cells, expected):
+    text = facereader("detailed", f"Happy\tGender\n00:00:00.000\t{cells}\n")
+    part = Part(raw({"s.txt": text}) / "s.txt", FileSpec(), set="features")
+    with opened(part, Context(Options(), IngestSpec()), Findings()) as (_, roles):
+        assert tracked_nothing(roles) == expected
