@@ -1,8 +1,9 @@
 """Raw files in, checked sequences out.
 
-`options` and the dataset's stored `spec` make a `plan` of files, which `discovery` finds and pairs.
-The `reader` turns each file into `streams`, `alignment` lines those up, and `sequences` builds what is
-stored. `screening` and `checks` judge the whole before `pipeline` commits it.
+`options` and the dataset's `memory` of its `spec` make a `plan` of files, which `discovery` finds and pairs.
+The `reader` turns each file into `streams`: `columns`, `features` and `event_columns` say what its columns
+are, and `grouping`, `clocks`, `labels` and `events` what its rows are. `alignment` lines the streams up,
+and `sequences` builds what is stored. `screening` and `checks` judge the whole before `pipeline` commits it.
 """
 
 from affstore.ingest.pipeline import ingest, read_features

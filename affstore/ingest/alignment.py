@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from affstore.errors import InputError, listing
 from affstore.formats.table import Floats, Integers, rows_per_block
 from affstore.ingest.clocks import SUSPECT_STEP, UNIT_MISTAKE
-from affstore.ingest.events import HOW_LONG, POINT_EVENTS, has_a_rate
+from affstore.ingest.event_columns import HOW_LONG, has_a_rate
+from affstore.ingest.events import POINT_EVENTS
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import Values, as_number, as_text, is_labelled, is_text, is_word, unlabelled
 from affstore.ingest.streams import INSTANT, Clock, Stream

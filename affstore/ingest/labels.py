@@ -1,5 +1,6 @@
 """Label values: reading them, marking the missing ones, respelling classes, and fusing raters."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from affstore.ingest.spec import LabelSpec, union
 Values = NDArray[Any]
 
 _MOST_CODES = 32
+_USUAL_MARKER = re.compile(r"-1|-9|-?99+")
+_FEWEST_FOR_A_RANGE = 20
 _MOST_FAR_VALUES = 6
 
 
@@ -269,12 +272,20 @@ def _share_equal(first: Values, second: Values) -> float:
 
 
 def far_values(distinct: Floats) -> list[float]:
-    """Find the few values that are many times the size of all the others, the lowest first."""
+    """Find the few values that are many times the size of all the others, or a marker well beyond them."""
     by_size = sorted(distinct.tolist(), key=abs, reverse=True)
     for count in range(min(_MOST_FAR_VALUES, len(by_size) // 2), 0, -1):
         if all(_is_far(value, by_size[count:]) for value in by_size[:count]):
             return sorted(by_size[:count])
-    return []
+    if len(distinct) <= _FEWEST_FOR_A_RANGE:
+        return []
+    ends = [(distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])]
+    return [
+        float(value)
+        for value, rest in ends
+        if _USUAL_MARKER.fullmatch(numerals.spell(float(value)))
+        and 2 * np.abs(rest - value).min() > np.ptp(rest)
+    ]
 
 
 def _is_far(value: float, others: list[float]) -> bool:

@@ -174,6 +174,7 @@ def _to_remember(kind: FileSpec, findings: Findings, afresh: bool) -> FileSpec:
         name: tuple(sorted({*getattr(kind, name), *findings.learnt[kind, name]}))
         for name in ("sets", "dimensions", "resampled", "actors", "trials")
     }
+    learnt["state_log"] = kind.state_log or bool(findings.learnt[kind, "state_log"])
     if kind.remembered and not afresh:
         added = {name: getattr(kind, name) for name in ("label", "exclude", "feature_missing", "picked_sets")}
         return replace(kind.remembered, **learnt, **added, given=frozenset())

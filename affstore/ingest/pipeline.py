@@ -18,7 +18,7 @@ import polars as pl
 from affstore.errors import InputError, listing
 from affstore.ingest import checks, memory, reader
 from affstore.ingest.discovery import Group, Part
-from affstore.ingest.features import HOW_TO_KEEP
+from affstore.ingest.features import HOW_TO_KEEP, tracked_nothing
 from affstore.ingest.findings import Findings
 from affstore.ingest.grouping import one_spelling_each, read_partition_file, read_sequence_table, spelt_alike
 from affstore.ingest.labels import as_number
@@ -166,12 +166,9 @@ def _context(
         scratch=scratch,
     )
     sets: dict[str, Sequence[str]] = {}
-    for part in {part.set: part for part in reversed(plan.parts) if part.spec.role == "features"}.values():
-        if part.frames:
-            sets[part.set] = reader.frame_feature_names(part)
-            continue
-        with reader.opened(part, context, findings) as (_, roles):
-            sets |= {key: list(found) for key, found in roles.features.items()} if roles else {}
+    parts = [part for part in plan.parts if part.spec.role == "features"]
+    for key in union(part.set for part in parts):
+        sets |= _first_columns([part for part in parts if part.set == key], context, findings)
     for key, names in stored.feature_sets.items():
         if not options.replace or set(names) == set(sets.get(key, ())):
             sets[key] = names
@@ -181,6 +178,20 @@ def _context(
     return replace(
         context, spec=replace(spec, left_out={**spec.left_out, **left_out}), sets=sets, deciding=False
     )
+
+
+def _first_columns(parts: list[Part], context: Context, findings: Findings) -> dict[str, Sequence[str]]:
+    if parts[0].frames:
+        return {parts[0].set: reader.frame_feature_names(parts[0])}
+    for part in parts:
+        own = Findings()
+        with reader.opened(part, context, own) as (_, roles):
+            assert roles is not None
+            features = roles.features
+            if not tracked_nothing(roles):
+                break
+    findings.update(own)
+    return {key: list(found) for key, found in features.items()}
 
 
 def _builder(plan: Plan, context: Context, findings: Findings) -> Builder:

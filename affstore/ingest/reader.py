@@ -28,7 +28,7 @@ from affstore.formats.table import (
     positional_names,
 )
 from affstore.formats.transcript import is_transcript, read_transcript
-from affstore.ingest import clocks, events, grouping
+from affstore.ingest import clocks, event_columns, events, grouping
 from affstore.ingest.columns import Evidence, Roles, find_label_columns, find_roles
 from affstore.ingest.discovery import Part
 from affstore.ingest.features import find_features, in_order
@@ -87,10 +87,10 @@ def _is_blank(path: Path) -> bool:
 def _roles(first: Block, part: Part, context: Context, findings: Findings, trust: bool) -> Roles:
     roles = find_roles(first, part, findings)
     if part.spec.role == "timings":
-        events.find_timing_columns(roles)
+        event_columns.find_timing_columns(roles)
     elif part.spec.role == "features":
         find_features(roles, context, findings)
-    elif not events.find_event_columns(roles, context, findings, trust):
+    elif not event_columns.find_event_columns(roles, context, findings, trust):
         dimension = part.names.get("dimension", "")
         find_label_columns(roles, context.label_spec(dimension).raters is not None, findings)
     findings.offered |= dict.fromkeys([*roles.labels, *first.heading.names[-30:]])
@@ -140,9 +140,10 @@ def _confirm_guess(parts: list[Part], context: Context) -> bool:
     if Evidence.FOR in first and Evidence.AGAINST in first:
         raise InputError(
             f"{first[Evidence.FOR].source} seems to hold events, but {first[Evidence.AGAINST].source} does "
-            f"not, and they must be read alike. {events.HOW_LONG} Pass --align time if the rows are samples."
+            f"not, and they must be read alike. {event_columns.HOW_LONG} "
+            "Pass --align time if the rows are samples."
         )
-    return Evidence.FOR in first
+    return Evidence.FOR in first or (parts[0].spec.state_log and Evidence.AGAINST not in first)
 
 
 def _read(

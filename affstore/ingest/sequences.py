@@ -64,7 +64,9 @@ class Builder:
     def _read(self, part: Part, group: Group, findings: Findings) -> list[Stream]:
         streams = part.streams
         if streams is None:
-            streams = reader.read([part], self.context, findings, divide=self._may_divide(group))[part]
+            streams = reader.read(
+                [part], self.context, findings, divide=self._may_divide(group), whole_kind=False
+            )[part]
         for stream in streams:
             stream.subject = stream.subject or part.names.get("subject")
             stream.split = stream.split or standard_split(part.names.get("split"), stream.heading.origin)

@@ -93,6 +93,8 @@ class FileSpec:
     actors: Words = ()
     # The columns, such as `trial`, that divided files into sequences.
     trials: Words = ()
+    # The files were seen to be logs of state changes, which a later one may be too short to show.
+    state_log: bool = False
 
     # The fields that this call's options set. A column that is only remembered may be absent.
     given: frozenset[str] = frozenset()
@@ -238,7 +240,7 @@ _FILE_KEYS = (
     *("time_column", "frame_column", "time_first", "time_unit", "rate", "row_per_frame"),
     *("order", "align", "trim", "trim_start"),
     *("end_column", "duration_column", "status_column", "tier_column", "background"),
-    *("sets", "dimensions", "clocks", "steps", "resampled", "actors", "trials"),
+    *("sets", "dimensions", "clocks", "steps", "resampled", "actors", "trials", "state_log"),
 )
 
 

@@ -530,3 +530,9 @@ def test_an_event_with_no_end_is_refused_unless_it_is_a_point(paired):
         paired(FRAMES, "start,end,y\n0,1,a\n2,NA,b\n", background="no")
     found = paired(FRAMES, BORIS + "o,kid,a,STATE,0,1,1\no,kid,b,POINT,2,NA,NA\n", background="no")
     assert found.values == {"behavior": ["a"] + ["no"] * 4}
+
+
+def test_a_dataset_remembers_that_its_labels_are_logs(store, raw, stored):
+    store.ingest(coded(raw, "x", a="time,mood\n0,calm\n0.3,glad\n2.5,calm\n3,sad\n"), "d", **PATTERNS)
+    store.ingest(coded(raw, "y", b="time,mood\n0,sad\n1,calm\n"), "d")
+    assert stored("b").values == {"mood": ["sad"] + ["calm"] * 4}

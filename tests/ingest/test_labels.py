@@ -163,7 +163,13 @@ SLIDER = np.random.default_rng(0).uniform(-1, 1, 60).tolist()
 
 @pytest.mark.parametrize(
     ("labels", "marker"),
-    [([*SLIDER, -999], -999), ([*SLIDER, -5, -5], -5), ([*SLIDER, 999, -999], -999), ([1, 2, 3, 2, 99], 99)],
+    [
+        ([*SLIDER, -999], -999),
+        ([*SLIDER, -5, -5], -5),
+        ([*SLIDER, 999, -999], -999),
+        ([1, 2, 3, 2, 99], 99),
+        ([*(np.array(SLIDER) / 10 + 3), -1], -1),
+    ],
 )
 def test_a_label_far_from_the_others_is_asked_about(store, labels, marker):
     with pytest.raises(InputError, match=f"far from its other values.*--missing={marker}"):

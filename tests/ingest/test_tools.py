@@ -131,3 +131,11 @@ def test_a_file_in_which_nothing_was_tracked_cannot_decide_the_columns(raw, cell
     part = Part(raw({"s.txt": text}) / "s.txt", FileSpec(), set="features")
     with opened(part, Context(Options(), IngestSpec()), Findings()) as (_, roles):
         assert tracked_nothing(roles) == expected
+
+
+def test_a_first_file_with_no_face_does_not_decide_what_is_text(store, raw, stored):
+    head = "Happy\tGender\n"
+    failed = head + "00:00:00.000\tFIND_FAILED\tFIND_FAILED\n00:00:00.040\tFIND_FAILED\tFIND_FAILED\n"
+    found = head + "00:00:00.000\t0.5\tFemale\n00:00:00.040\t0.25\tFemale\n"
+    store.ingest(raw({"a.txt": facereader("detailed", failed), "b.txt": facereader("detailed", found)}), "d")
+    assert [stored(name).features["features"] for name in "ab"] == [[[None], [None]], [[0.5], [0.25]]]
