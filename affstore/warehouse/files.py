@@ -56,8 +56,11 @@ def check_name(kind: str, name: str) -> None:
 def draft_table(scratch: Path, table: pl.DataFrame, **options: Any) -> Draft:
     # By way of memory, because Polars would report a full disk as an error of its own instead of an OSError.
     table.write_parquet(content := BytesIO(), **options)
-    (path := new_scratch_file(scratch)).write_bytes(content.getbuffer())
-    return _seal(path)
+    with (path := new_scratch_file(scratch)).open("wb") as handle:
+        handle.write(content.getbuffer())
+        handle.flush()
+        os.fsync(handle.fileno())
+    return Draft(path, hashlib.sha256(content.getbuffer()).hexdigest())
 
 
 def draft_features(scratch: Path, name: str, timeline: Timeline, batches: Iterable[np.ndarray]) -> Draft:
