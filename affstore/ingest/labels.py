@@ -292,5 +292,5 @@ def _is_far(value: float, others: list[float]) -> bool:
     times = abs(value) / max(abs(others[0]), 1)
     if value.is_integer() and (value < 0 or (value > 9 and set(numerals.spell(value)) == {"9"})):
         return times > 4
-    # Two codes may be any two numbers.
-    return times > 9 and len(others) > 1
+    # Two codes may be any two numbers, and a few ratings say little of the scale.
+    return times > 9 and len(others) >= (2 if value.is_integer() else 8)
