@@ -158,8 +158,7 @@ def _time_fault(stream: Stream, time: Floats) -> str | None:
 def _unit_fault(stream: Stream, roles: Roles, time: Floats) -> str | None:
     """`time` is in seconds unless it cannot be, but a `timestamp` is in whatever its writer chose."""
     column = roles.single["time"]
-    is_written_as_time = roles.columns.numbers(column) is None
-    if len(time) < 2 or roles.stated_unit("time") or is_written_as_time:
+    if len(time) < 2 or roles.stated_unit("time"):
         return None
     if time[0] < _LATEST_SECOND and roles.columns.plain[column] != "timestamp":
         return None
@@ -167,6 +166,8 @@ def _unit_fault(stream: Stream, roles: Roles, time: Floats) -> str | None:
     if roles.columns.tool.time_unit and not is_video:
         return None
     if step < SUSPECT_STEP and time[0] < _LATEST_SECOND and not (is_video and step < 1 / _FASTEST_VIDEO):
+        return None
+    if roles.columns.numbers(column) is None:  # written as h:mm:ss or as dates
         return None
     side = stream.role.removesuffix("s")
     return (

@@ -241,9 +241,8 @@ class Builder:
             clock = replace(clock, time=None)
         spans = seconds is None and (clock.end is not None or self.context.spec.units == "words")
         timeline = Timeline(aligned.count, clock.frame, clock.time, spans)
-        if self.context.options.units not in ("features", "labels") and rate_differs(
-            timeline.step, self.steps
-        ):
+        is_checked = self.steps is not None and self.context.options.units not in ("features", "labels")
+        if is_checked and rate_differs(timeline.step, self.steps):
             assert timeline.step is not None and self.steps is not None
             usual = sum(self.steps) / 2
             findings.changes.setdefault(
