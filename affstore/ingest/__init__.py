@@ -4,6 +4,7 @@
 The `reader` turns each file into `streams`: `columns`, `features` and `event_columns` say what its columns
 are, and `grouping`, `clocks`, `labels` and `events` what its rows are. `alignment` lines the streams up,
 and `sequences` builds what is stored. `screening` and `checks` judge the whole before `pipeline` commits it.
+Sequences that come as a file for each frame are read by `frame_files`.
 """
 
 from affstore.ingest.pipeline import ingest, read_features

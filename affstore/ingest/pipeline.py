@@ -20,6 +20,7 @@ from affstore.ingest import checks, memory, reader
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.features import HOW_TO_KEEP, tracked_nothing
 from affstore.ingest.findings import Findings
+from affstore.ingest.frame_files import frame_feature_names
 from affstore.ingest.grouping import one_spelling_each, read_partition_file, read_sequence_table, spelt_alike
 from affstore.ingest.labels import as_number
 from affstore.ingest.options import Options, parse_options
@@ -182,7 +183,7 @@ def _context(
 
 def _first_columns(parts: list[Part], context: Context, findings: Findings) -> dict[str, Sequence[str]]:
     if parts[0].frames:
-        return {parts[0].set: reader.frame_feature_names(parts[0])}
+        return {parts[0].set: frame_feature_names(parts[0])}
     for part in parts:
         own = Findings()
         with reader.opened(part, context, own) as (_, roles):
@@ -356,9 +357,11 @@ def _without(scratch: Path, key: str, columns: Sequence[str], staged: Staged) ->
 
 def _never_occurred(plan: Plan, builder: Builder, staged: list[Staged], findings: Findings) -> list[Staged]:
     """A behaviour that is first seen now never occurred in the recordings that were coded before."""
-    stored, names, backfill = builder.stored, {new.name for new in staged}, defaultdict(dict)  # type: ignore[var-annotated]
+    stored = builder.stored
     if stored is None or not any(new.features for new in staged):
         return []
+    names = {new.name for new in staged}
+    backfill: dict[str, dict[str, Any]] = defaultdict(dict)
     for kind in plan.kinds:
         if kind.background is None or kind.label or any("{dimension" in text for text in kind.patterns):
             continue
@@ -395,18 +398,17 @@ def _what_happened(outcome: Outcome, dry_run: bool) -> str:
 
 def _summary(dataset: Dataset, review: checks.Review) -> pl.DataFrame:
     sequences = review.sequences
+    units = sum(new.units for new in sequences)
     sets = {key: len(part.names) for new in sequences for key, part in new.features.items()}
     row = {
         "dataset": dataset.name,
         "sequences": len(sequences),
         "subjects": len({new.subject for new in sequences} - {None}),
-        "units": sum(new.units for new in sequences),
+        "units": units,
         "features": sum(sets.values()),
         "levels": "; ".join(f"{name}: {dataset.dimensions[name]}" for name in review.tallies),
         "missing_cells": sum(int(part.missing.sum()) for new in sequences for part in new.features.values()),
-        "unlabelled": sum(
-            sum(new.units for new in sequences) - int(t.counts.sum()) for t in review.tallies.values()
-        ),
+        "unlabelled": sum(units - int(tally.counts.sum()) for tally in review.tallies.values()),
         "gaps": sum(new.gaps for new in sequences),
         "skipped_files": len(review.plan.skipped),
         "fingerprint": dataset.fingerprint,
