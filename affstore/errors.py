@@ -36,4 +36,4 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     choices = list(valid)
     close = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return f"No {kind} {name!r}.{hint} There are: {listing(choices)}."
+    return f"Unknown {kind} {name!r}.{hint} Available: {listing(choices)}."

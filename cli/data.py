@@ -129,4 +129,4 @@ def check(output: str | None) -> None:
         print_rows(problems, output)
     if len(problems):
         raise click.ClickException(f"{len(problems)} file(s) need attention.")
-    click.echo("The store is sound.", err=True)
+    click.echo("No problems found.", err=True)

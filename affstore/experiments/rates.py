@@ -6,8 +6,8 @@ from dataclasses import replace
 from affstore.errors import InputError, listing
 from affstore.experiments.selection import Selection
 from affstore.models.model import Model
+from affstore.timeline import rate_differs, step_range
 from affstore.warehouse import Warehouse
-from affstore.warehouse.timeline import rate_differs, step_range
 
 log = logging.getLogger("affstore")
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, NotFoundError, OptionError, listing, unknown
+from affstore.timeline import Timeline, step_range, usual_step
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.snapshots import Snapshot
-from affstore.warehouse.timeline import Timeline, step_range, usual_step
 
 log = logging.getLogger("affstore")
 Columns = dict[str, list[str]]  # by feature set
@@ -159,7 +159,7 @@ def choose_columns(dataset: Dataset, sets: Sequence[str] = (), globs: Sequence[s
         if not (
             found := [glob] if glob in every else [column for column in every if fnmatchcase(column, glob)]
         ):
-            raise OptionError(unknown("feature matching", glob, every))
+            raise OptionError(unknown("feature", glob, every))
         wanted.update(found)
     chosen = {name: [column for column in names if column in wanted] for name, names in columns.items()}
     return {name: names for name, names in chosen.items() if names}

@@ -120,7 +120,7 @@ def _width(rows: list[Row]) -> int:
 
 
 def _without_markers(rows: list[Row], dialect: Dialect) -> list[Row]:
-    """Respell the user's markers as one that every rule here knows."""
+    """Rewrite the user's markers as one that every rule here knows."""
     words = {marker for marker in dialect.missing if marker and not is_number(marker)}
     if not words:
         return rows

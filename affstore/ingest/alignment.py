@@ -16,8 +16,8 @@ from affstore.ingest.events import POINT_EVENTS
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import Values, as_number, as_text, is_labelled, is_text, is_word, unlabelled
 from affstore.ingest.streams import INSTANT, Clock, Stream
+from affstore.timeline import GAP, Timeline, mean_step
 from affstore.warehouse.levels import looks_like_classes
-from affstore.warehouse.timeline import GAP, Timeline, mean_step
 
 MAX_UNITS = 100_000_000
 

@@ -16,11 +16,11 @@ from affstore.ingest.labels import apply_map, as_number, far_values, matches_lab
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
 from affstore.ingest.spec import LabelSpec
+from affstore.timeline import rate_differs, step_range
 from affstore.warehouse.levels import labelled, looks_like_classes
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.rule_changes import KEEP, REFIT
 from affstore.warehouse.staging import Staged
-from affstore.warehouse.timeline import rate_differs, step_range
 
 _RARE_SHARE = 0.005
 

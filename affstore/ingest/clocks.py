@@ -11,7 +11,7 @@ from affstore.ingest.columns import Roles
 from affstore.ingest.findings import Findings
 from affstore.ingest.options import SECONDS_PER_UNIT
 from affstore.ingest.streams import Clock, Stream
-from affstore.warehouse.timeline import mean_step, usual_step
+from affstore.timeline import mean_step, usual_step
 
 # Two clocks whose steps or spans differ this much are in different units.
 UNIT_MISTAKE = 200

@@ -24,13 +24,14 @@ from affstore.ingest.findings import Findings
 from affstore.ingest.grouping import SequenceTable, standard_split
 from affstore.ingest.labels import Values, apply_map, commonest, fuse, is_labelled, is_text, unlabelled
 from affstore.ingest.layouts import Layout
-from affstore.ingest.screening import Sample, rows_to_sample
+from affstore.ingest.screening import Sample
 from affstore.ingest.spec import FileSpec, seconds_in
 from affstore.ingest.streams import Clock, Context, Spool, Stream
+from affstore.label_copies import rows_to_sample
+from affstore.timeline import Timeline, mean_step, rate_differs
 from affstore.warehouse.levels import looks_like_classes
 from affstore.warehouse.snapshots import Snapshot
 from affstore.warehouse.staging import FeatureRows, NewSequence
-from affstore.warehouse.timeline import Timeline, mean_step, rate_differs
 
 # Later times than this are dates, in Unix seconds.
 _UNIX_TIME = 1e9

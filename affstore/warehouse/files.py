@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, StoreError
+from affstore.timeline import Timeline
 from affstore.warehouse.levels import LevelRule
-from affstore.warehouse.timeline import Timeline
 
 _ROW_GROUP_CELLS = 2_000_000
 _LONGEST_NAME = 200  # bytes once escaped; file systems allow 255

@@ -164,7 +164,7 @@ def extend_rule(dataset: str, dimension: str, rule: LevelRule, traces: Traces) -
     if distinct and isinstance(distinct[0], str) != holds_text:
         raise InputError(
             f"{dimension!r} is stored as {'text' if holds_text else 'numbers'}, "
-            f"but the new labels are {listing(distinct, 5)}. Respell them with --map OLD=NEW."
+            f"but the new labels are {listing(distinct, 5)}. Rename them with --map OLD=NEW."
         )
     new = [value for value in distinct if value not in rule.classes]
     if not rule.classes or not new:

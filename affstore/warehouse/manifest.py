@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from affstore.errors import NotFoundError, StoreError, unknown
+from affstore.timeline import step_range
 from affstore.warehouse.levels import LevelRule
-from affstore.warehouse.timeline import step_range
 
 FORMAT_VERSION = 2
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from affstore.errors import StoreError
+from affstore.timeline import Timeline
 from affstore.warehouse.files import Draft, draft_labels, file_hash
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.rule_changes import set_rule
 from affstore.warehouse.snapshots import Snapshot
-from affstore.warehouse.timeline import Timeline
 
 log = logging.getLogger("affstore")
 _SEQUENCES_AT_ONCE = 200

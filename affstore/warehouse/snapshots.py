@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from affstore.timeline import Timeline
 from affstore.warehouse.files import scanning
 from affstore.warehouse.manifest import Dataset
-from affstore.warehouse.timeline import Timeline
 
 BATCH_CELLS = 4_000_000
 _UNITS = ["unit", "frame", "time"]

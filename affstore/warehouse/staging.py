@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from affstore.errors import InputError
+from affstore.timeline import Timeline
 from affstore.warehouse import snapshots
 from affstore.warehouse.files import Draft, check_name, draft_features, new_scratch_file, scanning
 from affstore.warehouse.levels import labelled
 from affstore.warehouse.manifest import digest
-from affstore.warehouse.timeline import Timeline
 
 __all__ = [
     "FeatureRows",

@@ -151,7 +151,7 @@ def test_a_dry_run_shows_the_pairs_and_creates_no_store(cli, raw, store):
         (CLEAN, {"label": "arosal"}, "--label arosal matches nothing.*arousal"),
         (CLEAN, {"exclude": "pich"}, "--exclude pich matches no column"),
         (CLEAN, {"columns": "pich"}, "Did you mean 'pitch'"),
-        (CLEAN, {"time_column": "t"}, "--time-column: No column 't'"),
+        (CLEAN, {"time_column": "t"}, "--time-column: Unknown column 't'"),
         (CLEAN.replace("devel", "fold2"), {}, "line 4: the split 'fold2' is not train, devel or test"),
         (CLEAN + "Total,,,,12,7,\n", {}, "line 6 has no sequence name"),
         (CLEAN.replace("2.5", "2.5x"), {}, "line 3: '2.5x' in column 'pitch' is not a number"),
@@ -177,7 +177,7 @@ def test_bad_input_is_refused(store, raw, text, options, message):
         ({"encoding": "klingon"}, "not a text encoding"),
         ({"map": "old"}, "OLD=NEW"),
         ({"layout": "avec1999"}, "The layouts are"),
-        ({"label": "arousal", "levels": "valence=mean"}, "No dimension 'valence'"),
+        ({"label": "arousal", "levels": "valence=mean"}, "Unknown dimension 'valence'"),
         ({"label": "arousal", "levels": [0, 2]}, "such as 0,2,5"),
     ],
 )

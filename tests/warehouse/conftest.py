@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from affstore.timeline import Timeline
 from affstore.warehouse import Warehouse
 from affstore.warehouse.merging import commit_sequences
 from affstore.warehouse.staging import FeatureRows, NewSequence, stage
-from affstore.warehouse.timeline import Timeline
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def test_too_many_levels_are_refused(store):
 
 def test_rm(lab, cli):
     lab.train("d", system="one-stage")
-    with pytest.raises(NotFoundError, match="No sequence 'nope'"):
+    with pytest.raises(NotFoundError, match="Unknown sequence 'nope'"):
         lab.rm("d", sequence=["S01_1", "nope"])
     assert lab.rm("d", sequence=[]).is_empty()
     assert lab.rm("d", sequence=lab.ls("d")["sequence"][:0]).is_empty()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from affstore import InputError
+from affstore.timeline import Timeline
 from affstore.warehouse import snapshots
 from affstore.warehouse.staging import FeatureRows, NewSequence, stage, with_values, without_columns
-from affstore.warehouse.timeline import Timeline
 
 
 @pytest.mark.parametrize("kept", ["ac", "b"])

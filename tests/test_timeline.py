@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from affstore.warehouse.timeline import Timeline, mean_step, rate_differs, usual_step
+from affstore.timeline import Timeline, mean_step, rate_differs, usual_step
 
 
 def ticks(*steps):
