@@ -3,12 +3,11 @@
 import logging
 import os
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from uuid import uuid4
 
 import numpy as np
@@ -16,12 +15,11 @@ import polars as pl
 
 from affstore.errors import OptionError, listing
 from affstore.formats.numerals import MISSING, is_meant_as_number
-from affstore.formats.table import normalised
 from affstore.ingest.columns import LACKS
 from affstore.ingest.features import is_plainly_a_feature
 from affstore.ingest.grouping import spelt_alike
 from affstore.ingest.spec import DEFAULT_SET, EXPORT_COLUMNS, SET_SEPARATORS
-from affstore.options import build, check_choice
+from affstore.names import normalised
 from affstore.progress import track
 from affstore.spreadsheets import csv_text
 from affstore.warehouse import Warehouse
@@ -33,22 +31,15 @@ log = logging.getLogger("affstore")
 _UNITS_AT_ONCE = 200_000
 
 
-@dataclass
-class ExportOptions:
-    format: str | None = None
-    replace: bool = False
-
-
 def export(
-    warehouse: Warehouse, dataset: str, path: str | os.PathLike[str], options: Mapping[str, Any]
+    warehouse: Warehouse, dataset: str, path: str | os.PathLike[str], *, format: str | None, replace: bool
 ) -> pl.DataFrame:
     """Write `dataset` to `path`. Returns one row, with the command that ingests the file again."""
-    settings, target = build(ExportOptions, options), Path(path).expanduser()
-    kind = settings.format or target.suffix.lower().removeprefix(".")
-    if settings.format is None and kind not in _WRITERS:
+    target = Path(path).expanduser()
+    kind = format or target.suffix.lower().removeprefix(".")
+    if kind not in _WRITERS:
         raise OptionError(f"End the name {target.name!r} in .csv or .parquet, or pass --format.")
-    check_choice("format", kind, _WRITERS)
-    if target.exists() and not (settings.replace and target.is_file()):
+    if target.exists() and not (replace and target.is_file()):
         raise OptionError(f"{target} exists. Choose another name, or pass --replace to overwrite a file.")
     if warehouse.root.resolve() in target.resolve().parents:
         raise OptionError(f"{target} is inside the store's warehouse. Export it somewhere else.")

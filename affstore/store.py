@@ -5,37 +5,42 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
 from affstore.errors import OptionError
-from affstore.options import several
+from affstore.options import commands
+from affstore.options.declaration import declared, parse, resolve, shows_options
+from affstore.options.ingest import IngestOptions, ReadOptions
+from affstore.options.prediction import PredictOptions
+from affstore.options.training import RetrainOptions, SweepOptions, TrainOptions
+from affstore.tracking.connection import Connection
 from affstore.tracking.folder import RunsFolder
 from affstore.warehouse import Warehouse, upkeep
 from affstore.warehouse.manifest import find_dataset
 
 if TYPE_CHECKING:
-    from affstore.experiments.recording import Call
-    from affstore.experiments.selection import Arrays
+    from affstore.experiments.arrays import Arrays
+    from affstore.experiments.recording import Recorder
+    from affstore.experiments.references import Runs
     from affstore.models.model import Model
     from affstore.tracking.ui import Ui
-
-Names = str | Sequence[str]  # a repeatable option
 
 
 class Store:
     """A folder holding `warehouse/` and `mlruns/`: `path`, else `AFFSTORE_STORE`, else the current folder.
 
     Nothing is created until something is written. Methods take the options of the command of the same name,
-    with `_` for `-`, and raise `AffstoreError` for every expected failure.
+    with `_` for `-`, and raise `AffstoreError` for every expected failure. A run is named by its id, the
+    start of its id, `name@alias` or `name/version`.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or os.environ.get("AFFSTORE_STORE") or ".").expanduser().resolve()
         self._warehouse = Warehouse(self.path / "warehouse")
-        self._runs = RunsFolder(self.path / "mlruns")
-        self._runs.follow_move()
+        self._folder = RunsFolder(self.path / "mlruns")
+        self._folder.follow_move()
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -43,7 +48,7 @@ class Store:
     @property
     def tracking_uri(self) -> str:
         """Where the runs are, for `mlflow.set_tracking_uri`."""
-        return os.environ.get("MLFLOW_TRACKING_URI") or self._runs.uri
+        return os.environ.get("MLFLOW_TRACKING_URI") or self._folder.uri
 
     def demo(self) -> pl.DataFrame:
         """Ingest two small synthetic corpora as `demo-audio` and `demo-pain`, and train on both."""
@@ -62,17 +67,21 @@ class Store:
             how="diagonal",
         )
 
-    def ingest(self, path: Any, dataset: str, **options: Any) -> pl.DataFrame:
+    @shows_options
+    def ingest(self, path: Any, dataset: str, **options: Unpack[IngestOptions]) -> pl.DataFrame:
         """Store a file, a folder, a data frame or an array, all or nothing. Returns what was taken."""
         from affstore.ingest import ingest
 
         return ingest(self._warehouse, path, dataset, options)
 
-    def export(self, dataset: str, path: str | os.PathLike[str], **options: Any) -> Any:
+    @shows_options
+    def export(
+        self, dataset: str, path: str | os.PathLike[str], **options: Unpack[commands.ExportOptions]
+    ) -> pl.DataFrame:
         """Write a dataset as CSV or Parquet with named columns."""
         from affstore.export import export
 
-        return export(self._warehouse, dataset, path, options)
+        return export(self._warehouse, dataset, path, **resolve(commands.ExportOptions, options))
 
     def levels(self, dataset: str, dimension: str, rule: str) -> pl.DataFrame:
         """Change how a dimension's values become levels. Returns the new levels."""
@@ -80,13 +89,14 @@ class Store:
         rows = {"level": range(len(fitted.names)), "name": fitted.names}
         return pl.DataFrame({"dimension": dimension, "rule": str(fitted), **rows})
 
-    def rm(self, dataset: str, *, sequence: Names | None = None, results: bool = False) -> pl.DataFrame:
+    @shows_options
+    def rm(self, dataset: str, **options: Unpack[commands.RemoveOptions]) -> pl.DataFrame:
         """Remove a dataset, or only some sequences, or only its results. Runs in MLflow stay."""
-        names = None if sequence is None else several(sequence)  # an empty list removes nothing
-        return upkeep.remove(self._warehouse, dataset, names, results=results)
+        chosen = resolve(commands.RemoveOptions, options)  # an empty list of sequences removes nothing
+        return upkeep.remove(self._warehouse, dataset, chosen["sequence"], results=chosen["results"])
 
     def check(self) -> pl.DataFrame:
-        """Verify every stored file. Returns a row for each problem, so none for a sound store."""
+        """Verify every stored file. Returns a row for each problem, so none if all is well."""
         return upkeep.check(self._warehouse)
 
     def ls(self, dataset: str | None = None) -> pl.DataFrame:
@@ -98,11 +108,13 @@ class Store:
                 return dataset_table(manifest)
             return sequence_table({dataset: find_dataset(manifest, dataset)}).drop("dataset")
 
-    def stats(self, dataset: str, *, by: str = "dataset") -> pl.DataFrame:
+    @shows_options
+    def stats(self, dataset: str, **options: Unpack[commands.StatsOptions]) -> pl.DataFrame:
         """Describe each dimension's labels, for the whole dataset or `by` subject, sequence or split."""
         from affstore.warehouse.queries import connect_to_label_runs
         from affstore.warehouse.statistics import label_statistics
 
+        by = resolve(commands.StatsOptions, options)["by"]
         with (
             self._warehouse.snapshot(dataset) as snapshot,
             connect_to_label_runs(snapshot.root, snapshot.dataset) as queries,
@@ -116,140 +128,147 @@ class Store:
         with self._warehouse.reading() as manifest, connect(self._warehouse.root, manifest) as queries:
             return queries.rows(query, parameters)
 
+    @shows_options
     def arrays(
-        self,
-        dataset: str,
-        dimension: str | None = None,
-        *,
-        split: Names = (),
-        where: str | None = None,
-        set: Names = (),
-        columns: Names = (),
+        self, dataset: str, dimension: str | None = None, **options: Unpack[commands.ArraysOptions]
     ) -> "Arrays":
         """Load features, levels, lengths and subjects into memory, for a notebook."""
-        from affstore.experiments.selection import arrays, choose_columns, select
+        from affstore.experiments.arrays import arrays
+        from affstore.experiments.columns import choose_columns
+        from affstore.experiments.selection import select
 
+        chosen = resolve(commands.ArraysOptions, options)
         with self._warehouse.snapshot(dataset) as snapshot:
-            chosen = choose_columns(snapshot.dataset, several(set), several(columns))
-            return arrays(select(snapshot, where, several(split)), dimension, chosen)
+            columns = choose_columns(snapshot.dataset, chosen["set"], chosen["columns"])
+            selection = select(snapshot, chosen["where"], chosen["split"])
+            return arrays(selection, dimension, columns, as_frame=chosen["as_frame"])
 
-    def train(self, dataset: str | None = None, **options: Any) -> pl.DataFrame:
-        """Fit and score systems. Each dimension and system gives a row, and a run with a model."""
-        from affstore.experiments.options import train_options
+    @shows_options
+    def train(self, dataset: str | None = None, **options: Unpack[TrainOptions]) -> pl.DataFrame:
+        """Fit and score systems. Each dimension and system gives a row, and a run with a model.
 
-        checked = train_options(options | {"dataset": dataset})
-        with self._call("train", checked.dataset) as call:
-            if checked.register is None:  # then MLflow can load while the models are fitted
+        With `track=False` nothing is written, and each row has its `model` instead of a `run_id`.
+        """
+        from affstore.experiments.request import Request
+
+        request = Request.of(dataset, options)
+        with self._recorder("train", request.dataset, track=request.track, create=True) as recorder:
+            if request.register is None:  # then MLflow can load while the models are fitted
                 from affstore.experiments.training import train
             else:
-                from affstore.experiments.registering import train_and_register as train
-            return train(call, checked)
+                from affstore.experiments.registry import train_and_register as train
+            return train(recorder, request)
 
-    def sweep(self, dataset: str | None = None, **options: Any) -> pl.DataFrame:
+    @shows_options
+    def sweep(self, dataset: str | None = None, **options: Unpack[SweepOptions]) -> pl.DataFrame:
         """Give the rows of `train` for every `k_min` in the range `k`, from one search."""
-        from affstore.experiments.options import train_options
+        from affstore.experiments.request import Request
 
-        checked = train_options(options | {"dataset": dataset})
-        with self._call("sweep", checked.dataset) as call:
+        request = Request.of(dataset, options, SweepOptions)
+        with self._recorder("sweep", request.dataset, track=request.track, create=True) as recorder:
             from affstore.experiments.training import sweep
 
-            return sweep(call, checked)
+            return sweep(recorder, request)
 
-    def report(self, dataset: str, **options: Any) -> Path:
+    @shows_options
+    def report(self, dataset: str, **options: Unpack[commands.ReportOptions]) -> Path:
         """Write one offline HTML file on a dataset's labels and runs. Returns its path."""
         from affstore.reports.writing import report
 
-        return report(self._warehouse, dataset, options)
+        with self._runs() as runs:
+            return report(self._warehouse, runs, dataset, resolve(commands.ReportOptions, options))
 
-    def compare(self, run: str, other: str, *, group_by: str = "subject") -> pl.DataFrame:
+    @shows_options
+    def compare(self, run: str, other: str, **options: Unpack[commands.CompareOptions]) -> pl.DataFrame:
         """Test `run` minus `other` over subjects. Returns a row for WA and one for UA."""
         from affstore.experiments.comparison import compare
 
-        return compare(self._warehouse, run, other, group_by)
+        with self._runs() as runs:
+            return compare(self._warehouse, runs, run, other, **resolve(commands.CompareOptions, options))
 
-    def retrain(self, run: str, *, if_changed: bool = False, **options: Any) -> pl.DataFrame:
-        """Repeat a run (an id, or `name@alias`) on today's data. Options override the logged ones."""
+    @shows_options
+    def retrain(self, run: str, **options: Unpack[RetrainOptions]) -> pl.DataFrame:
+        """Repeat a run on today's data. An option that is not given is as the run had it, not its default."""
+        from affstore.experiments.references import Runs
         from affstore.experiments.retraining import retrain
 
-        given = {name: value for name, value in options.items() if value is not None}
-        with self._call("train") as call:
-            return retrain(call, run, if_changed=if_changed, overrides=given)
+        overrides = parse(RetrainOptions, options)
+        if_changed = overrides.pop("if_changed", False)
+        with self._recorder("train") as recorder:
+            run_id = Runs(self._warehouse, recorder.connection).find(run)
+            return retrain(recorder, run_id, overrides, if_changed=if_changed)
 
-    def model(self, model: str, *, trusted: Names = ()) -> "Model":
-        """Load the model of a run id or of `name@alias`. `trusted` names your own classifier's class."""
-        from affstore.tracking import saved_models
-        from affstore.tracking.tracker import tracking
+    @shows_options
+    def model(self, model: str, **options: Unpack[commands.LoadOptions]) -> "Model":
+        """Load a run's model."""
+        return self._load(model, resolve(commands.LoadOptions, options)["trusted"])[0]
 
-        with tracking(self._runs) as tracker:
-            return saved_models.load(tracker, saved_models.find_run(tracker, model), several(trusted))
-
+    @shows_options
     def predict(
-        self,
-        model: "str | Model",
-        path: Any = None,
-        *,
-        dataset: str | None = None,
-        split: Names = (),
-        where: str | None = None,
-        segments: bool = False,
-        avec: str | os.PathLike[str] | None = None,
-        **reading: Any,
+        self, model: "str | Model", path: Any = None, **options: Unpack[PredictOptions]
     ) -> pl.DataFrame:
-        """Predict raw files, read with the options of `ingest`, or a stored `dataset`."""
-        from affstore.experiments import prediction, rates
-        from affstore.experiments.selection import select
+        """Predict raw files or a frame, read as the model's training files were, or a stored `dataset`."""
+        from affstore.experiments.prediction import predict
 
-        if (path is None) == (dataset is None):
+        chosen = resolve(PredictOptions, options)
+        reading = {name: value for name, value in options.items() if name in declared(ReadOptions)}
+        reads_files = path is not None or chosen["calibration"] is not None
+        if (path is None) == (chosen["dataset"] is None):
             raise OptionError("Give either a path to predict, or --dataset.")
-        if (dataset and reading) or (not dataset and (split or where)):
+        if (reading and not reads_files) or (path is not None and (chosen["split"] or chosen["where"])):
             raise OptionError(
                 "--split and --where go with --dataset, and the options for reading files with a path."
             )
-        loaded = self.model(model) if isinstance(model, str) else model
-        loaded = rates.with_steps(loaded, self._warehouse)
-        if dataset is None:
-            rows = prediction.predict_files(loaded, path, reading)
-        else:
-            with self._warehouse.snapshot(dataset) as snapshot:
-                selection = select(snapshot, where, several(split))
-                rates.check_rate(loaded, selection)
-                rows = prediction.predict_stored(loaded, selection)
-        if avec:
-            prediction.write_label_files(rows, loaded.dimension, Path(avec))
-        return prediction.segments(rows) if segments else rows.drop(prediction.SEGMENT_COLUMNS)
+        return predict(self._warehouse, self._load(model, chosen["trusted"])[0], path, chosen, reading)
 
+    @shows_options
     def score(
-        self,
-        model: str,
-        dataset: str,
-        *,
-        dimension: str | None = None,
-        split: Names = (),
-        where: str | None = None,
-        trusted: Names = (),
+        self, model: "str | Model", dataset: str, **options: Unpack[commands.ScoreOptions]
     ) -> pl.DataFrame:
         """Score a model on a dataset, and log that as a run."""
-        from affstore.experiments.prediction import score
-        from affstore.tracking import saved_models
+        from affstore.experiments.scoring import score
 
-        with self._call("score", dataset) as call:
-            tracker = call.connection.open()
-            run_id = saved_models.find_run(tracker, model)
-            loaded = saved_models.load(tracker, run_id, several(trusted))
-            return score(call, run_id, loaded, dataset, dimension, several(split), where)
+        chosen = resolve(commands.ScoreOptions, options)
+        with self._recorder("score", dataset, track=chosen["track"], create=True) as recorder:
+            loaded, run_id = self._load(model, chosen["trusted"])
+            which = {"dimension": chosen["dimension"], "splits": chosen["split"], "where": chosen["where"]}
+            return score(recorder, loaded, run_id, dataset, **which)
 
-    def ui(self, dataset: str | None = None, *, port: int | None = None) -> "Ui":
+    @shows_options
+    def ui(self, dataset: str | None = None, **options: Unpack[commands.UiOptions]) -> "Ui":
         """Start the MLflow UI on loopback. Returns its `url`, and a `stop` method."""
         from affstore.tracking.ui import start_ui
 
-        return start_ui(self._runs, dataset, port)
+        return start_ui(self._folder, dataset, resolve(commands.UiOptions, options)["port"])
+
+    def _load(self, model: "str | Model", trusted: Sequence[str]) -> tuple["Model", str]:
+        """The model and its run's id, which is empty for one that is loaded already."""
+        from affstore.models.model import Model
+
+        if isinstance(model, Model):
+            return model, ""
+        with self._runs() as runs:
+            run_id = runs.find(model)
+            from affstore.tracking import saved_models
+
+            return saved_models.load(runs.connection.open(), run_id, trusted), run_id
 
     @contextmanager
-    def _call(self, command: str, dataset: str | None = None) -> "Iterator[Call]":
+    def _runs(self) -> "Iterator[Runs]":
+        from affstore.experiments.references import Runs
+
+        with Connection(self._folder) as connection:
+            yield Runs(self._warehouse, connection)
+
+    @contextmanager
+    def _recorder(
+        self, command: str, dataset: str | None = None, *, track: bool = True, create: bool = False
+    ) -> "Iterator[Recorder]":
         if dataset:  # a misspelt name should not wait for the imports
             find_dataset(self._warehouse.manifest(), dataset)
-        from affstore.experiments.recording import Call
-        from affstore.tracking.connection import Connection
+        from affstore.experiments.recording import Recorder
 
-        with Connection(self._runs, create=command != "score" and bool(dataset)) as connection:
-            yield Call(self._warehouse, connection, command)
+        with Connection(self._folder, create=create) as connection:
+            if track:
+                connection.check_ours()
+            yield Recorder(self._warehouse, connection, command, track)

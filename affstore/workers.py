@@ -1,11 +1,10 @@
 """Running the same task function on local cores or on a Dask cluster."""
 
-import multiprocessing
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -29,13 +28,12 @@ def run_tasks(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-    processes: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(task)` in order, keeping only a few tasks ahead of the consumer."""
     if scheduler is None and cores(jobs) == 1:
         yield from map(function, tasks)
         return
-    with _cluster(scheduler) if scheduler else _local(cores(jobs), processes) as (executor, width):
+    with _cluster(scheduler) if scheduler else _local(cores(jobs)) as (executor, width):
         pending: deque[Future[Result]] = deque()
         try:
             for task in tasks:
@@ -50,10 +48,8 @@ def run_tasks(
 
 
 @contextmanager
-def _local(width: int, processes: bool) -> Iterator[tuple[Executor, int]]:
-    # Spawned, because a forked child would inherit Polars' locks and the store's.
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(width, spawn) if processes else ThreadPoolExecutor(width) as executor:
+def _local(width: int) -> Iterator[tuple[Executor, int]]:
+    with ThreadPoolExecutor(width) as executor:
         yield executor, width
 
 

@@ -1,10 +1,12 @@
 """Commands that list, describe, query and maintain stored data."""
 
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 from affstore_cli.printing import print_rows
-from affstore_cli.shared import open_store, output_options
+from affstore_cli.shared import flags, given, open_store, output_options
+
+from affstore.options.commands import RemoveOptions, StatsOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,9 +27,9 @@ def ls(dataset: str | None, output: str | None) -> None:
 
 @click.command()
 @click.argument("dataset")
-@click.option("--by", type=click.Choice(["subject", "sequence", "split"]), help="Describe each one apart.")
+@flags(StatsOptions)
 @output_options
-def stats(dataset: str, by: str | None, output: str | None) -> None:
+def stats(dataset: str, output: str | None, **options: Any) -> None:
     """Describe a dataset's labels.
 
     For each dimension: level shares, entropy rate in bits a unit, the probability of each next level, and
@@ -37,7 +39,8 @@ def stats(dataset: str, by: str | None, output: str | None) -> None:
     Example:
       affstore stats demo-pain --by subject
     """
-    rows = open_store().stats(dataset, by=by or "dataset")
+    rows = open_store().stats(dataset, **given(options))
+    by = None if options["by"] == "dataset" else options["by"]
     print_rows(rows if output else per_level(rows, by), output)
 
 
@@ -98,18 +101,19 @@ def levels(dataset: str, dimension: str, rule: str, output: str | None) -> None:
 
 @click.command()
 @click.argument("dataset")
-@click.option("--sequence", multiple=True, metavar="NAME", help="Remove only this sequence. Repeatable.")
-@click.option("--results", is_flag=True, help="Remove only the dataset's results and predictions.")
+@flags(RemoveOptions)
 @output_options
-def rm(dataset: str, sequence: tuple[str, ...], results: bool, output: str | None) -> None:
+def rm(dataset: str, output: str | None, **options: Any) -> None:
     """Remove a dataset, or some of it. Its runs stay in MLflow.
 
     \b
     Example:
       affstore rm demo-audio --sequence train001
     """
-    rows = open_store().rm(dataset, sequence=sequence or None, results=results)
-    removed = [f"{len(rows)} sequence(s)"] * bool(len(rows)) + ["the results"] * results
+    rows = open_store().rm(dataset, **given(options))
+    removed = [f"{len(rows)} sequence(s)"] if len(rows) else []
+    if options["results"]:
+        removed.append("the results")
     click.echo(f"Removed {' and '.join(removed)} of {dataset!r}.", err=True)
     if output:
         print_rows(rows, output)

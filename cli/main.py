@@ -53,6 +53,9 @@ class _Commands(click.Group):
 def main(store: str | None) -> None:
     """Store, describe and model recordings of emotion and pain.
 
+    A run is named by its id, the start of its id, name@alias or name/version. An option that is marked ...
+    can be given several times.
+
     \b
     Example:
       affstore demo

@@ -2,7 +2,7 @@
 
 CREATE VIEW results AS
 SELECT run_id, dataset, dimension, system, k_min, k_max, wa, ua, majority_wa, ccc, units, confusion,
-    command, call_id, finished, fingerprint, options
+    command, call_id, finished, fingerprint, options, warnings
 FROM stored_results;
 
 -- Held-out units. `level` is the truth that was scored, NULL where unlabelled.

@@ -5,7 +5,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
+import numpy as np
+import polars as pl
 import pytest
 from affstore_cli.main import main
 from click.testing import CliRunner
@@ -76,6 +80,47 @@ def client(lab):
     from mlflow import MlflowClient  # after affstore.tracking, which turns its telemetry off
 
     return MlflowClient(lab.tracking_uri)
+
+
+@pytest.fixture
+def saved(client):
+    """A run's `model.json`, with each stored array as an array."""
+
+    def read(run):
+        (output,) = client.get_run(run).outputs.model_outputs
+        location = client.get_logged_model(output.model_id).artifact_location
+        folder = Path(url2pathname(urlsplit(location).path), "data")
+
+        def array(stored):
+            if "npy" in stored:
+                return np.load(folder / stored["npy"])
+            return np.reshape(stored["values"], stored["shape"]) if "dtype" in stored else stored
+
+        return json.loads((folder / "model.json").read_text(), object_hook=array)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def people():
+    """Makes a table of `subjects`, each with `sequences` of `units`, four features and a slow label `y`.
+
+    `signal` is how far the label moves every feature, and `offset` how far the person does.
+    """
+
+    def make(subjects=8, sequences=1, units=200, *, signal=1.5, offset=0.0, stay=0.95, seed=0, prefix="P"):
+        random, parts = np.random.default_rng(seed), []
+        for person in range(subjects):
+            own = offset * random.normal(size=4)
+            for take in range(sequences):
+                y = (take + np.cumsum(random.random(units) > stay)) % 2
+                features = random.normal(size=(units, 4)) + signal * y[:, None] + own
+                keys = {"sequence": f"{prefix}{person:02}_{take:02}", "subject": f"{prefix}{person:02}"}
+                columns = {f"f{place}": column for place, column in enumerate(features.T)}
+                parts.append(pl.DataFrame(keys | {"time": np.arange(units) / 10, **columns, "y": y}))
+        return pl.concat(parts)
+
+    return make
 
 
 @pytest.fixture

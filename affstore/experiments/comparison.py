@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, OptionError, listing
+from affstore.experiments.references import Runs
+from affstore.experiments.results import Row, add_counts, find_row, result_rows, system_name
 from affstore.experiments.significance import SCORES, Tally, caveats, interval, paired
-from affstore.experiments.stored_runs import Row, add_counts, find_row, result_rows, system_name
-from affstore.options import check_choice
 from affstore.warehouse import Warehouse
 from affstore.warehouse.queries import Queries, connect
 
@@ -16,12 +16,11 @@ log = logging.getLogger("affstore")
 _FRACTIONS = "run run_low run_high other other_low other_high difference low high p p_wilcoxon"
 
 
-def compare(warehouse: Warehouse, run: str, other: str, group_by: str) -> pl.DataFrame:
+def compare(warehouse: Warehouse, runs: Runs, run: str, other: str, group_by: str) -> pl.DataFrame:
     """Returns a row for WA and one for UA."""
-    check_choice("grouping", group_by, ("subject", "sequence"))
     with warehouse.reading() as manifest, connect(warehouse.root, manifest) as queries:
         stored = result_rows(queries)
-        first, second = find_row(stored, run), find_row(stored, other)
+        first, second = find_row(stored, runs, run), find_row(stored, runs, other)
         if first is second:
             raise OptionError(
                 "That is the same run twice. For two values of k in a sweep, write RUN:5 RUN:9."
@@ -85,7 +84,10 @@ def _describe(first: Row, second: Row, fingerprints: dict[str, str]) -> None:
         log.info("%s: %s (%s%s).", side, what, row["run_id"][:8], choice)
         if row["fingerprint"] != fingerprints[row["dataset"]]:
             log.warning("Run %s predates a change to the data or its levels.", row["run_id"][:8])
-    if differences := _differences(first, second):
+        for warning in row["warnings"] or ():
+            log.warning("Run %s: %s", row["run_id"][:8], warning)
+    differences = _differences(first, second)
+    if differences:
         log.info("Their options differ too: %s.", listing(differences))
 
 

@@ -1,182 +1,159 @@
 """Fitting on each fold and predicting what it holds out."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from affstore.errors import InputError, listing
-from affstore.experiments.folds import Fold, Plan, plan_folds
-from affstore.experiments.options import TrainOptions
-from affstore.experiments.scoring import Scored, report_featureless
-from affstore.experiments.selection import Columns, Selection, Truth, choose_columns, select
-from affstore.models import pipeline
-from affstore.models.auto import fit_systems
-from affstore.models.model import split_views
-from affstore.models.pipeline import Fitted
-from affstore.models.readers import CachedReader
-from affstore.models.recipe import Trial
-from affstore.models.systems import Prediction
-from affstore.models.training_side import share_searches
-from affstore.models.units import Target, Units, numbered
+from affstore.experiments.experiment import Experiment
+from affstore.experiments.folds import Fold
+from affstore.experiments.held_out import HeldOut
+from affstore.experiments.request import Request
+from affstore.models.config import ModelConfig
+from affstore.models.data import Labels, Sequences, number_subjects
+from affstore.models.first_stage import Speedups
+from affstore.models.model import featureless_warning
+from affstore.models.pipeline import Pipeline, fit_pipelines, neighbour_graphs, predict_pipelines
+from affstore.models.search import Choice, search
+from affstore.models.systems import Prediction, System
 from affstore.progress import track
-from affstore.warehouse import Warehouse
-from affstore.workers import cores, run_tasks
+from affstore.result_warnings import Warnings
+from affstore.workers import run_tasks
 
-log = logging.getLogger("affstore")
-Key = tuple[str, Trial]  # a dimension and a trial
 _FOLDS_WORTH_SHARING = 3
-
-
-class _Task(NamedTuple):
-    units: Units
-    fold: Fold
-    targets: dict[str, Target]
-    options: TrainOptions
-    trials: list[Trial]
-    detailed: bool
-    keep_models: bool
+Key = tuple[str, int]  # a dimension, and a config's place among those asked for
 
 
 @dataclass
-class Experiment:
-    options: TrainOptions  # with the defaults that depend on the data filled in
-    offered: Selection  # what --where chose, whether or not the plan uses it
-    plan: Plan
-    columns: Columns
-    truths: dict[str, Truth]
-    units: Units
+class Outcome:
+    """One config on one dimension, over all the folds."""
 
-    def level_names(self, dimension: str) -> list[str]:
-        return self.plan.selection.dataset.rule(dimension).names
-
-    def evaluate(self, trials: list[Trial], *, detailed: bool) -> tuple[dict[Key, Scored], dict[Key, Fitted]]:
-        """Score every dimension and trial on the held-out units.
-
-        With `detailed`, predictions are kept and the final models are returned. Without, only the counts are
-        kept, and the models are the first fold's, less their first stage.
-        """
-        plan, scheduler = self.plan, self.options.scheduler
-        folds = list(plan.folds)
-        if detailed and not np.array_equal(folds[-1].train, plan.final):
-            folds.append(Fold(plan.final, np.zeros_like(plan.final)))
-        if len(folds) >= _FOLDS_WORTH_SHARING and any(trial.system in ("a", "b", "c") for trial in trials):
-            share_searches(self.units, self.options)
-        # Several folds are spread over the cluster whole; a single fold spreads its searches.
-        many = len(plan.folds) > 1
-        units = replace(self.units, scheduler=None if many else scheduler)
-        targets = {
-            name: Target(truth.levels, len(self.level_names(name))) for name, truth in self.truths.items()
-        }
-        tasks = [
-            _Task(units, fold, targets, self.options, trials, detailed, detailed and fold is folds[-1])
-            for fold in folds
-        ]
-        results = run_tasks(_run_fold, tasks, jobs=1, scheduler=scheduler if many else None)
-        scored = {
-            (name, trial): Scored(plan.selection, name, truth, self.level_names(name))
-            for name, truth in self.truths.items()
-            for trial in trials
-        }
-        models: dict[Key, Fitted] = {}
-        for number, (predictions, fitted) in enumerate(track(results, "Fitting", len(tasks))):
-            by_key = {(one.dimension, trial): one for one in fitted for trial in one.later.trials}
-            models = by_key if detailed or not models else models
-            for key, prediction in predictions.items():
-                values = self.level_values(key[0], folds[number].train) if detailed else None
-                scored[key].add(folds[number].held_out, prediction, values, by_key[key].choice, keep=detailed)
-        first = next(iter(scored.values()))
-        first.check_features()
-        report_featureless(first.featureless, first.units)
-        return scored, models
-
-    def level_values(self, dimension: str, train: np.ndarray) -> np.ndarray | None:
-        """Each level's mean training value, for ratings that a rule has cut into levels."""
-        rule = self.plan.selection.dataset.rule(dimension)
-        if not rule.cuts:
-            return None
-        levels, values = self.truths[dimension]
-        known = self.units.per_unit(train) & (levels >= 0)
-        counts = np.bincount(levels[known], minlength=len(rule.names))
-        sums = np.bincount(levels[known], values[known], len(rule.names))
-        # A level that training never saw stands for its cut point.
-        return np.where(counts, sums / np.maximum(counts, 1), [rule.cuts[0], *rule.cuts])
+    config: ModelConfig  # as it was asked for
+    held_out: HeldOut
+    # The final model, or where there is none, only the first fold's system.
+    system: System
+    pipeline: Pipeline | None = None
+    # What auto chose for each fit. The last is the final model's.
+    choices: list[Choice] = field(default_factory=list)
 
 
-@contextmanager
-def experiment(warehouse: Warehouse, options: TrainOptions) -> Iterator[Experiment]:
-    """Choose the data, and keep its files in place until the block ends."""
-    with (
-        warehouse.snapshot(options.dataset) as snapshot,
-        threadpool_limits(options.jobs and cores(options.jobs)),
-    ):
-        offered = select(snapshot, options.where)
-        columns = choose_columns(snapshot.dataset, options.set, options.columns)
-        dimensions = list(options.dimension or snapshot.dataset.dimensions)
-        for name in dimensions:
-            snapshot.dataset.rule(name)
-        if not dimensions:
-            raise InputError(f"Dataset {options.dataset!r} has no labels. Ingest some with --label.")
-        plan = plan_folds(offered, dimensions, columns, options)
-        selection = plan.selection
-        views = split_views(columns, late=options.fuse == "late")
-        readers = [snapshot.features(selection.names, view) for view in views]
-        units = Units(
-            [CachedReader(reader) for reader in readers],
-            selection.lengths,
-            numbered(selection.subjects),
-            selection.unbroken(),
-        )
-        truths = _usable(
-            selection.truths(dimensions, options.delay), plan, units, named=bool(options.dimension)
-        )
-        filled = replace(options, dimension=list(truths), cv=plan.cv, set=list(columns))
-        yield Experiment(filled, offered, plan, columns, truths, units)
+class _Task(NamedTuple):
+    data: Sequences
+    fold: Fold
+    labels: dict[str, Labels]
+    configs: Sequence[ModelConfig]
+    model_options: Mapping[str, Any]
+    speedups: Speedups
+    probabilities: bool
+    is_final: bool
 
 
-def _usable(truths: dict[str, Truth], plan: Plan, units: Units, *, named: bool) -> dict[str, Truth]:
-    """Leave out the dimensions that cannot be modelled, which is an error if they were asked for by name."""
-    problems = {}
-    scored = units.per_unit(np.any([fold.held_out for fold in plan.folds], axis=0))
-    for name, (levels, _) in truths.items():
-        rule = plan.selection.dataset.rule(name)
-        seen = [
-            np.bincount(levels[units.per_unit(fold.train)] + 1, minlength=len(rule.names) + 1)[1:]
-            for fold in plan.folds
-        ]
-        if not all(counts.any() for counts in seen) or not (levels[scored] >= 0).any():
-            problems[name] = f"{name!r} has no labels on one side of the split"
-        elif np.count_nonzero(np.sum(seen, axis=0)) < 2:
-            problems[name] = f"{name!r} has only one level to learn from under its rule, {rule}"
-        else:
-            if lacking := [rule.names[level] for level in np.flatnonzero(np.min(seen, axis=0) == 0)]:
-                log.warning("A training side has no unit of %r at level %s.", name, listing(lacking))
-            if unlabelled := int((levels < 0).sum()):
-                log.info(
-                    "%s units have no %r label, so they are neither learnt from nor scored.",
-                    f"{unlabelled:,}",
-                    name,
-                )
-    if problems and (named or len(problems) == len(truths)):
-        raise InputError("; ".join(problems.values()) + ".")
-    for problem in problems.values():
-        log.warning("%s, so it is left out.", problem)
-    return {name: truth for name, truth in truths.items() if name not in problems}
+class _Fit(NamedTuple):
+    """One config on one dimension, in one fold."""
+
+    prediction: Prediction | None
+    system: System
+    pipeline: Pipeline | None
+    choice: Choice | None
 
 
-def _run_fold(task: _Task) -> tuple[dict[Key, Prediction], list[Fitted]]:
-    units, (train, held_out), targets, options, trials, detailed, keep_models = task
-    # The held-out labels are blanked here, so that nothing below could use them even by mistake.
-    hidden = ~units.per_unit(train)
-    targets = {
-        name: target._replace(levels=np.where(hidden, np.int8(-1), target.levels))
-        for name, target in targets.items()
+def evaluate(
+    experiment: Experiment, request: Request, configs: Sequence[ModelConfig], *, with_models: bool
+) -> list[Outcome]:
+    """Score every dimension and config. `with_models` also keeps the predictions and final models."""
+    plan, data = experiment.plan, experiment.data
+    folds = list(plan.folds)
+    if with_models and not np.array_equal(folds[-1].train, plan.final):
+        folds.append(Fold(plan.final, np.zeros_like(plan.final)))
+    # Several folds are spread over the cluster whole; a single fold spreads its searches.
+    for_folds, for_searches = (request.scheduler, None) if len(plan.folds) > 1 else (None, request.scheduler)
+    fixed = [config for config in configs if config.system != "auto"]
+    shares_search = (
+        fixed and len(folds) >= _FOLDS_WORTH_SHARING and _same_scaling_in_all(data, folds, fixed[0])
+    )
+    speedups = Speedups(neighbour_graphs(data, fixed) if shares_search else {}, for_searches)
+    labels = {
+        name: Labels(truth.levels, len(experiment.level_names(name)))
+        for name, truth in experiment.truths.items()
     }
-    units = units.apart(held_out)
-    fitted = fit_systems(units, train, targets, options, trials)
-    predictions = pipeline.predict(fitted, units, held_out, probabilities=detailed) if held_out.any() else {}
-    return predictions, fitted if keep_models else [replace(one, first=[]) for one in fitted]
+    final = folds[-1] if with_models else None
+    tasks = [
+        _Task(data, fold, labels, configs, request.model_options, speedups, with_models, fold is final)
+        for fold in folds
+    ]
+    outcomes: dict[Key, Outcome] = {}
+    results = track(run_tasks(_run_fold, tasks, jobs=1, scheduler=for_folds), "Fitting", len(tasks))
+    for fits, fold in zip(results, folds, strict=True):
+        for (name, place), fit in fits.items():
+            if (name, place) not in outcomes:
+                held_out = HeldOut(
+                    plan.selection, name, experiment.truths[name], experiment.level_names(name)
+                )
+                outcomes[name, place] = Outcome(configs[place], held_out, fit.system)
+            _add(
+                outcomes[name, place],
+                fit,
+                fold,
+                experiment.level_values(name, fold.train) if with_models else None,
+            )
+    first = next(iter(outcomes.values())).held_out
+    first.check_features()
+    shared = Warnings()
+    shared.add("featureless", featureless_warning(first.featureless, first.units))
+    for name in labels:
+        experiment.warnings[name].update(shared)
+    return [outcomes[name, place] for name in labels for place in range(len(configs))]
+
+
+def _add(outcome: Outcome, fit: _Fit, fold: Fold, level_values: np.ndarray | None) -> None:
+    if fit.prediction:
+        outcome.held_out.add(fold.held_out, fit.prediction, level_values)
+    if fit.pipeline:
+        outcome.system, outcome.pipeline = fit.system, fit.pipeline
+    if fit.choice:
+        outcome.choices.append(fit.choice)
+
+
+def _same_scaling_in_all(data: Sequences, folds: Sequence[Fold], config: ModelConfig) -> bool:
+    """A subject whom a fold divides is scaled by the training part alone."""
+    subjects = number_subjects(data.subjects)
+    divided = (np.isin(subjects[fold.train], subjects[~fold.train]).any() for fold in folds)
+    return config.scale_by != "subject" or not any(divided)
+
+
+def _run_fold(task: _Task) -> dict[Key, _Fit]:
+    # The held-out labels are blanked here, so that nothing below could use them even by mistake.
+    hidden = ~task.data.per_unit(task.fold.train)
+    labels = {
+        name: own._replace(levels=np.where(hidden, np.int8(-1), own.levels))
+        for name, own in task.labels.items()
+    }
+    fixed = {place: config for place, config in enumerate(task.configs) if config.system != "auto"}
+    fits = dict(_fit(task, labels, fixed)) if fixed else {}
+    for place in set(range(len(task.configs))) - fixed.keys():
+        for name, own in labels.items():
+            choice = search(task.data, task.fold.train, own, task.model_options)
+            for key, fit in _fit(task, {name: own}, {place: choice.config}):
+                fits[key] = fit._replace(choice=choice)
+    return fits
+
+
+def _fit(
+    task: _Task, labels: Mapping[str, Labels], configs: Mapping[int, ModelConfig]
+) -> Iterator[tuple[Key, _Fit]]:
+    train, held_out = task.fold
+    pipelines = fit_pipelines(task.data, train, labels, list(configs.values()), task.speedups)
+    predictions = {}
+    if held_out.any():
+        predictions = predict_pipelines(
+            pipelines,
+            task.data,
+            held_out,
+            probabilities=task.probabilities,
+            scheduler=task.speedups.scheduler,
+        )
+    for name in labels:
+        for number, (place, pipeline) in enumerate(zip(configs, pipelines[name], strict=True)):
+            prediction = predictions[name][number] if predictions else None
+            yield (name, place), _Fit(prediction, pipeline.system, pipeline if task.is_final else None, None)

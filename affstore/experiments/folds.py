@@ -1,16 +1,17 @@
 """Which sequences are fitted on, and which are scored. Masks have an entry for each sequence."""
 
 import logging
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from affstore.errors import InputError, OptionError, listing
-from affstore.experiments.options import TrainOptions
+from affstore.experiments.request import Request
 from affstore.experiments.selection import Selection
-from affstore.models.units import numbered
+from affstore.models.data import number_subjects
+from affstore.result_warnings import Warnings
 
 log = logging.getLogger("affstore")
 
@@ -26,31 +27,54 @@ class Plan:
     cv: str
     folds: list[Fold]
     final: np.ndarray  # what the saved model is fitted on
-    warnings: dict[str, str] = field(default_factory=dict)  # shown, and logged as tags
 
 
-def plan_folds(
-    selection: Selection, dimensions: Sequence[str], sets: Collection[str], options: TrainOptions
-) -> Plan:
+def plan_folds(selection: Selection, dimensions: Sequence[str], request: Request, warnings: Warnings) -> Plan:
     rated = np.any([selection.labelled(name) for name in dimensions], axis=0)
     rated_splits = set(selection.part(rated).splits)
-    cv = options.cv or ("split" if options.score_on or {"train", "devel"} <= rated_splits else "5")
-    plan = _by_split(selection, options) if cv == "split" else _cross_validated(selection, cv, options)
-    if options.scale == "subject" and options.group_by == "subject" and options.decoder != "online":
+    cv = request.cv or ("split" if request.score_on or {"train", "devel"} <= rated_splits else "5")
+    plan = _by_split(selection, request) if cv == "split" else _cross_validated(selection, cv, request)
+    if request.configs()[0].scale_by == "subject" and request.group_by == "subject":
         _need_subjects(plan.selection, "--scale subject")
-    _report_leaks(plan, sets)
+    unused = without_split(selection.part(rated), request, plan.cv)
+    if unused:
+        warnings.add("unused_sequences", unused_warning(unused))
     return plan
 
 
-def _by_split(selection: Selection, options: TrainOptions) -> Plan:
-    scored = options.score_on or ("devel",)
-    final = options.fit_on or ("train",)
+def usable(selection: Selection, request: Request, cv: str) -> np.ndarray:
+    """The sequences whose split lets them be fitted on or scored."""
+    if cv == "split":
+        splits = [*(request.fit_on or ["train"]), *(request.score_on or ["devel"])]
+        return np.array([split in splits for split in selection.splits], bool)
+    if request.fit_on:
+        return np.array([split in request.fit_on for split in selection.splits], bool)
+    return np.array([split != "test" for split in selection.splits], bool)
+
+
+def without_split(selection: Selection, request: Request, cv: str) -> list[str]:
+    """The sequences that are not used only because they have no split."""
+    unused = selection.part(~usable(selection, request, cv))
+    return [name for name, split in zip(unused.names, unused.splits, strict=True) if split is None]
+
+
+def unused_warning(names: Sequence[str]) -> str:
+    return (
+        f"{len(names):,} sequence(s) have no split, so they are neither fitted on nor scored: "
+        f"{listing(names, 5)}. Ingest them again with --split and --replace, or cross-validate with --cv 5."
+    )
+
+
+def _by_split(selection: Selection, request: Request) -> Plan:
+    scored = request.score_on or ("devel",)
+    final = request.fit_on or ("train",)
     fitted = [split for split in final if split not in scored]
     if not fitted:
         raise OptionError(
             f"--fit-on {','.join(final)} leaves nothing to fit on while {listing(scored)} is scored."
         )
-    selection = selection.part(selection.in_splits([*final, *scored]))
+    selection.check_splits([*final, *scored])
+    selection = selection.part(usable(selection, request, "split"))
     fold = Fold(selection.in_splits(fitted), selection.in_splits(scored))
     log.info(
         "Fitting on %s (%d sequences) and scoring %s (%d).",
@@ -60,24 +84,25 @@ def _by_split(selection: Selection, options: TrainOptions) -> Plan:
         fold.held_out.sum(),
     )
     if len(fitted) < len(final):
-        log.info("The saved models are then fitted on %s, so the scores are not their own.", listing(final))
+        log.info(
+            "The saved models are then fitted on %s. These scores are from models fitted on %s only.",
+            listing(final),
+            listing(fitted),
+        )
     return Plan(selection, "split", [fold], selection.in_splits(final))
 
 
-def _cross_validated(selection: Selection, cv: str, options: TrainOptions) -> Plan:
-    if options.score_on:
+def _cross_validated(selection: Selection, cv: str, request: Request) -> Plan:
+    if request.score_on:
         raise OptionError("--score-on is for --cv split. Cross-validation scores every split in --fit-on.")
-    used = (
-        selection.in_splits(options.fit_on)
-        if options.fit_on
-        else np.array(selection.splits, object) != "test"
-    )
+    selection.check_splits(request.fit_on)
+    used = usable(selection, request, cv)
     if not used.any():
         raise InputError("Only test sequences are selected, and those are used only if --fit-on names them.")
-    selection, by = selection.part(used), options.group_by
+    selection, by = selection.part(used), request.group_by
     if by == "subject":
         _need_subjects(selection, "Cross-validation")
-    groups = numbered(selection.subjects if by == "subject" else selection.names)
+    groups = number_subjects(selection.subjects if by == "subject" else selection.names)
     if groups.max() == 0:
         way_out = "--group-by sequence holds out sequences instead." if len(groups) > 1 else "Ingest more."
         raise InputError(f"Cross-validation needs two {by}s or more, and there is one. {way_out}")
@@ -88,43 +113,12 @@ def _cross_validated(selection: Selection, cv: str, options: TrainOptions) -> Pl
 
 
 def _need_subjects(selection: Selection, purpose: str) -> None:
-    if nameless := [
-        name for name, subject in zip(selection.names, selection.subjects, strict=True) if subject is None
-    ]:
+    nameless = [
+        name for name, subject in zip(selection.names, selection.subjects, strict=True) if not subject
+    ]
+    if nameless:
         raise InputError(
             f"{purpose} needs subjects, and {listing(nameless, 5)} have none. Give them at ingest "
             "(a subject column, {subject} in a pattern, or --sequence-table), or pass --group-by sequence "
             "if no person is in two sequences."
         )
-
-
-def _report_leaks(plan: Plan, sets: Collection[str]) -> None:
-    names, subjects, recordings = (
-        plan.selection.names,
-        plan.selection.subjects,
-        plan.selection.recordings(sets),
-    )
-    shared_subjects: set[str | None] = set()
-    twins = set()
-    for fold in plan.folds:
-        train, held_out = np.flatnonzero(fold.train), np.flatnonzero(fold.held_out)
-        shared_subjects |= {subjects[place] for place in train} & {subjects[place] for place in held_out}
-        known = {recordings[place]: names[place] for place in train if recordings[place]}
-        twins |= {
-            " = ".join(sorted((known[recordings[place]], names[place])))
-            for place in held_out
-            if recordings[place] in known
-        }
-    if both := sorted(filter(None, shared_subjects)):
-        plan.warnings["subjects_on_both_sides"] = (
-            f"{len(both)} subject(s) are both fitted on and scored ({listing(both, 5)}), "
-            "so the scores do not show how new people would fare."
-        )
-    if twins:
-        plan.warnings["recordings_on_both_sides"] = (
-            f"One recording is on both sides, which inflates the scores: {listing(sorted(twins), 5)}."
-        )
-    if None in subjects:
-        log.info("Some subjects are unknown, so a person on both sides would go unnoticed.")
-    for warning in plan.warnings.values():
-        log.warning("%s", warning)

@@ -1,73 +1,78 @@
-"""`predict` and `score`: a saved model on raw files or on a stored dataset."""
+"""`predict`: a saved model on raw files or on a stored dataset."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from affstore.errors import InputError, OptionError, listing
-from affstore.experiments.rates import check_rate, with_steps
-from affstore.experiments.recording import Call, Result
-from affstore.experiments.scoring import Scored, report_featureless
-from affstore.experiments.selection import Selection, match_sets, select
+from affstore.errors import OptionError, listing
+from affstore.experiments.selection import select
+from affstore.experiments.stored_input import for_dataset, stored_sequences, with_steps
+from affstore.models.data import Sequences, offsets_of
 from affstore.models.model import Model
-from affstore.models.pipeline import predict_all
 from affstore.models.systems import Prediction
-from affstore.models.units import Units, numbered
-from affstore.tracking.runs import NewRun
+from affstore.timeline import Timeline
 from affstore.warehouse import Warehouse
 from affstore.warehouse.files import set_stem
-from affstore.warehouse.levels import LevelRule
-from affstore.warehouse.manifest import Dataset
-from affstore.warehouse.merging import commit_sequences
-from affstore.warehouse.staging import NewSequence, Staged, stage
 
 log = logging.getLogger("affstore")
-SEGMENT_COLUMNS = ("follows", "end")  # of predictions; only `segments` needs them
 
 
-def predict_files(model: Model, source: Any, reading: Mapping[str, Any]) -> pl.DataFrame:
-    """The files go through a passing store, so that they are read exactly as training data is, in batches."""
-    from affstore.ingest import read_features
-
-    def write(sequence: NewSequence) -> Staged:
-        features = {
-            name: replace(rows, batches=map(partial(model.without_markers, name), rows.batches))
-            for name, rows in sequence.features.items()
-        }
-        return stage(tx.folder, replace(sequence, features=features))
-
-    with TemporaryDirectory() as scratch:
-        warehouse = Warehouse(Path(scratch))
-        with warehouse.transaction() as tx:
-            commit_sequences(
-                tx,
-                "input",
-                map(write, read_features(source, reading, model.feature_sets, model.spec, model.steps)),
-            )
-        with warehouse.snapshot("input") as snapshot:
-            return predict_stored(model, select(snapshot))
-
-
-def predict_stored(model: Model, selection: Selection) -> pl.DataFrame:
-    columns = pl.DataFrame(model.columns(_predict(model, selection)))
-    ends = np.concatenate([timeline.ends() for timeline in selection.timelines])
-    return (
-        selection.units.select("sequence", "unit", "time")
-        .hstack(columns)
-        .with_columns(follows=pl.Series(selection.unbroken()), end=pl.Series(ends, nan_to_null=True))
-    )
+def predict(
+    warehouse: Warehouse, model: Model, source: Any, options: Mapping[str, Any], reading: Mapping[str, Any]
+) -> pl.DataFrame:
+    """`options` holds every one of `predict`'s own options, and `reading` those given for reading files."""
+    model = with_steps(model, warehouse)
+    with ExitStack() as stack:
+        if source is None:
+            snapshot = stack.enter_context(warehouse.snapshot(options["dataset"]))
+            selection = select(snapshot, options["where"], options["split"])
+            model = for_dataset(model, selection)
+            data, timelines = stored_sequences(model, selection), selection.timelines
+        else:
+            data, timelines = _read(stack, model, source, reading)
+        calibration = None
+        if options["calibration"] is not None:
+            # --sequence names the one sequence of PATH.
+            calibration, _ = _read(stack, model, options["calibration"], {**reading, "sequence": None})
+        rows = _table(model, data, timelines, model.predict_sequences(data, calibration))
+    if options["avec"]:
+        _write_label_files(rows, model.dimension, Path(options["avec"]).expanduser(), options["replace"])
+    return _segments(rows) if options["segments"] else rows.drop("contiguous", "end")
 
 
-def segments(predictions: pl.DataFrame) -> pl.DataFrame:
+def _read(
+    stack: ExitStack, model: Model, source: Any, reading: Mapping[str, Any]
+) -> tuple[Sequences, list[Timeline]]:
+    from affstore.experiments.file_input import read_files  # loads the file readers
+
+    return stack.enter_context(read_files(model.inputs, source, reading))
+
+
+def _table(
+    model: Model, data: Sequences, timelines: Sequence[Timeline], prediction: Prediction
+) -> pl.DataFrame:
+    """A row for each unit, with the sequences in name order."""
+    owners = data.per_unit(np.arange(len(timelines)))
+    times = [np.full(one.units, np.nan) if one.time is None else one.time for one in timelines]
+    columns = {
+        "sequence": pl.Series(data.names).gather(owners),
+        "unit": np.arange(len(owners)) - offsets_of(data.lengths)[owners],
+        "time": np.concatenate(times, dtype=float),
+        **model.columns(prediction),
+        "contiguous": data.contiguous,
+        "end": np.concatenate([timeline.ends() for timeline in timelines]),
+    }
+    return pl.DataFrame(columns, nan_to_null=True).sort("sequence", maintain_order=True)
+
+
+def _segments(predictions: pl.DataFrame) -> pl.DataFrame:
     """Stretches of one predicted level. Each ends where the next starts, or a usual step before a gap."""
-    segment = pl.struct("predicted", (~pl.col("follows")).cum_sum()).rle_id()
+    segment = pl.struct("predicted", (~pl.col("contiguous")).cum_sum()).rle_id()
     own = pl.coalesce(
         pl.when(pl.col("predicted") == level).then(f"p_{level}")
         for level in predictions["predicted"].unique()
@@ -87,120 +92,22 @@ def segments(predictions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def write_label_files(predictions: pl.DataFrame, dimension: str, folder: Path) -> None:
+def _write_label_files(predictions: pl.DataFrame, dimension: str, folder: Path, replace: bool) -> None:
     """AVEC's submission format: a file for each sequence, with one level a line."""
     if folder.is_file():
         raise OptionError(f"--avec names a folder, and {folder} is a file.")
+    files = {}
+    for (sequence,), rows in predictions.group_by("sequence", maintain_order=True):
+        text = rows.select("predicted").write_csv(include_header=False)
+        files[folder / f"{set_stem(sequence)}_{set_stem(dimension)}.dat"] = text.encode()
+    # The challenge's own label files have these very names.
+    taken = [path.name for path, content in files.items() if path.exists() and path.read_bytes() != content]
+    if taken and not replace:
+        raise OptionError(
+            f"{folder} already holds {listing(taken, 5)}. Nothing was written. "
+            "Choose another folder, or pass --replace to overwrite them."
+        )
     folder.mkdir(parents=True, exist_ok=True)
-    for (sequence,), rows in predictions.group_by("sequence"):
-        rows.select("predicted").write_csv(
-            folder / f"{set_stem(sequence)}_{set_stem(dimension)}.dat", include_header=False
-        )
-    log.info("Wrote %d label file(s) to %s.", predictions["sequence"].n_unique(), folder)
-
-
-def score(
-    call: Call,
-    run_id: str,
-    model: Model,
-    dataset: str,
-    dimension: str | None,
-    splits: Sequence[str],
-    where: str | None,
-) -> pl.DataFrame:
-    dimension, model = dimension or model.dimension, with_steps(model, call.warehouse)
-    with call.warehouse.snapshot(dataset) as snapshot:
-        check_levels(model, snapshot.dataset, dimension)
-        selection, tags = select(snapshot, where, splits), {"model_run": run_id}
-        if not splits:
-            selection = selection.part(np.array(selection.splits, object) != "test")
-        if (seen := fitted_on(model, selection)).any():
-            names = listing(selection.part(seen).names, 5)
-            if splits:
-                tags["recordings_on_both_sides"] = (
-                    f"The model was fitted on {names}, which inflates these scores."
-                )
-            else:
-                log.info(
-                    "Leaving out the %d sequence(s) that the model was fitted on: %s.", seen.sum(), names
-                )
-                selection = selection.part(~seen)
-        if dataset == model.about["dataset"] and (
-            both := set(selection.subjects) & set(model.about["subjects"])
-        ):
-            tags["subjects_on_both_sides"] = (
-                f"The model was fitted on subject(s) {listing(sorted(both, key=str), 5)} too."
-            )
-        result = Result(
-            score_selection(model, selection, dimension), model.fitted.later.trials[0], model.fitted.later
-        )
-        for key in tags.keys() - {"model_run"}:
-            log.warning("%s", tags[key])
-        params = {"dataset": dataset, "model": run_id, "dimension": dimension, "system": result.trial.system}
-        params |= {
-            "classifier": call.connection.open().finished_run(run_id).data.params["classifier"],
-            "split": ",".join(splits),
-            "where": where or "",
-            "levels": snapshot.dataset.rule(dimension).resolved,
-        }
-        run = NewRun(
-            f"{result.name} score of {run_id[:8]}", params, tags, result.metrics(), matrices=result.matrices()
-        )
-        return call.record(snapshot.dataset, [(run, [result])])
-
-
-def score_selection(model: Model, selection: Selection, dimension: str) -> Scored:
-    truth = selection.truths([dimension], model.about["delay"])[dimension] if selection.names else None
-    if truth is None or (truth.levels < 0).all():
-        raise InputError(
-            f"Dataset {selection.dataset.name!r} has no {dimension!r} labels, apart from test sequences "
-            "and those the model was fitted on. --split names such sequences."
-        )
-    check_rate(model, selection)
-    names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
-    scored = Scored(selection, dimension, truth, names)
-    scored.add(
-        np.ones(len(selection.names), bool), _predict(model, selection), model.level_values, {}, keep=True
-    )
-    scored.check_features()
-    return scored
-
-
-def fitted_on(model: Model, selection: Selection) -> np.ndarray:
-    """The sequences that the model was fitted on: by their features, or by name if since replaced."""
-    recordings = set(model.about["recordings"])
-    names = set(model.about["sequences"] if selection.dataset.name == model.about["dataset"] else ())
-    pairs = zip(
-        selection.names,
-        selection.recordings(match_sets(selection.dataset, model.feature_sets).values()),
-        strict=True,
-    )
-    return np.array([name in names or own in recordings for name, own in pairs], bool)
-
-
-def _predict(model: Model, selection: Selection) -> Prediction:
-    stored = match_sets(selection.dataset, model.feature_sets)
-    views = [{stored[name]: columns for name, columns in view.items()} for view in model.views]
-    readers = [selection.snapshot.features(selection.names, view) for view in views]
-    if model.fitted.own_scale == "subject":
-        unknown = " Each sequence with no subject counts as one." if None in selection.subjects else ""
-        log.info("This model scales each subject by their own features, over the sequences given.%s", unknown)
-    units = Units(list(readers), selection.lengths, numbered(selection.subjects), selection.unbroken())
-    prediction = predict_all(model.fitted, units)
-    report_featureless(prediction.featureless, len(prediction.levels))
-    return prediction
-
-
-def check_levels(model: Model, dataset: Dataset, dimension: str) -> None:
-    own, rule = LevelRule.from_dict(model.about["levels"]), dataset.rule(dimension)
-    if rule.resolved == own.resolved or (rule.classes and rule.classes == own.classes[: len(rule.classes)]):
-        return
-    if rule.cuts and (rule.rule, len(rule.cuts)) == (own.rule, len(own.cuts)):
-        log.warning(
-            "Each side has its own cut points: the model's rule is %s, and the dataset's is %s.", own, rule
-        )
-        return
-    raise InputError(
-        f"The levels do not match: the model's rule is {own}, and that of {dataset.name!r} is {rule}. "
-        "Retrain the model, or change the dataset's rule with `levels`."
-    )
+    for path, content in files.items():
+        path.write_bytes(content)
+    log.info("Wrote %d label file(s) to %s.", len(files), folder)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -10,11 +10,10 @@ from uuid import uuid4
 
 import polars as pl
 
+from affstore.experiments.held_out import HeldOut
 from affstore.experiments.observations import observation_names
-from affstore.experiments.scoring import Scored
-from affstore.models.emissions import Table
-from affstore.models.recipe import Trial
-from affstore.models.systems import LaterStages
+from affstore.models.emissions import Categorical
+from affstore.models.systems import System
 from affstore.tracking.connection import Connection
 from affstore.tracking.pictures import Matrix
 from affstore.tracking.runs import NewRun, logged
@@ -22,94 +21,119 @@ from affstore.warehouse import Warehouse
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.results import PREDICTIONS, RESULTS, commit_results
 
-SCORES = ("wa", "ua", "majority_wa", "ccc")
-_SHOWN = ("dimension", "system", "k_min", "k_max", *SCORES, "units", "confusion", "run_id")
+METRICS = ("wa", "ua", "majority_wa", "ccc")
+_SHOWN = ("dimension", "system", "k_min", "k_max", *METRICS, "units", "confusion", "run_id", "warnings")
 
 
 class Result(NamedTuple):
-    """One trial's scores, and the stages after the first that gave them."""
+    """One system's held-out answers, and the fitted system that stands for them."""
 
-    scored: Scored
-    trial: Trial
-    later: LaterStages
-
-    @property
-    def k_range(self) -> tuple[int, int]:
-        return self.trial.k_range(self.later.k_max)
+    held_out: HeldOut
+    system_name: str  # which is `auto` where a search chose the system
+    system: System
 
     @property
     def name(self) -> str:
-        ks = "" if self.trial.system == "auto" else " k=" + ":".join(map(str, dict.fromkeys(self.k_range)))
-        return f"{self.scored.dimension} {self.trial.system}{ks}"
+        ks = self.system.ks
+        k = f"{ks[0]}:{ks[-1]}" if len(ks) > 1 else ks[0]
+        return f"{self.held_out.dimension} {self.system_name}" + (
+            "" if self.system_name == "auto" else f" k={k}"
+        )
 
     def metrics(self, step: int = 0) -> list[tuple[str, float, int]]:
-        return [(name, self.scored.row[name], step) for name in SCORES if self.scored.row[name] is not None]
+        row = self.held_out.row
+        return [(name, row[name], step) for name in METRICS if row[name] is not None]
 
     def matrices(self) -> dict[str, Matrix]:
-        names = self.scored.level_names
-        confusion, transitions = self.scored.row["confusion"], self.later.chain.transitions.tolist()
+        names = self.held_out.level_names
+        confusion, transitions = self.held_out.row["confusion"], self.system.hmm.transitions.tolist()
         matrices = {
             "confusion": Matrix(f"Held-out units: {self.name}", "true", "predicted", names, names, confusion),
             "transitions": Matrix(f"Transitions: {self.name}", "from", "to", names, names, transitions),
         }
-        for place, table in enumerate(self._tables()):
-            heading, columns = observation_names(table.probabilities.shape[1], self.trial.system, names)
-            matrix = Matrix(
-                f"Emissions: {self.name}", "level", heading, names, columns, table.probabilities.tolist()
-            )
-            matrices["emissions" + (f"_{place + 1}" if place else "")] = matrix
+        for place, table in enumerate(self._emission_tables()):
+            heading, columns = observation_names(len(table[0]), self.system_name, names)
+            key = f"emissions_{place + 1}" if place else "emissions"
+            matrices[key] = Matrix(f"Emissions: {self.name}", "level", heading, names, columns, table)
         return matrices
 
     def row(self) -> dict[str, Any]:
-        k_min, k_max = self.k_range
-        emissions = tables[0].probabilities.tolist() if len(tables := self._tables()) == 1 else None
-        return self.scored.row | {
-            "system": self.trial.system,
-            "k_min": k_min,
-            "k_max": k_max,
-            "emissions": emissions,
+        tables = self._emission_tables()
+        return self.held_out.row | {
+            "system": self.system_name,
+            "k_min": self.system.ks[0],
+            "k_max": self.system.ks[-1],
+            "emissions": tables[0] if len(tables) == 1 else None,
         }
 
-    def _tables(self) -> list[Table]:
-        emissions = self.later.last_emissions(self.later.trials.index(self.trial))
-        return [table for table in emissions if isinstance(table, Table)]
+    def _emission_tables(self) -> list[list[list[float]]]:
+        """Those of the last HMM."""
+        emissions = getattr(self.system, "emissions", [])
+        return [one.probabilities.tolist() for one in emissions if isinstance(one, Categorical)]
+
+
+class Entry(NamedTuple):
+    """A run to keep. It has one result, or in a sweep one for each k."""
+
+    run: NewRun
+    results: Sequence[Result]
+    warnings: Mapping[str, str]
+    request: Mapping[str, str]  # the run's parameters before auto chose any
 
 
 @dataclass
-class Call:
-    """One command's runs. A run has one result, or in a sweep one for each k."""
+class Recorder:
+    """Keeps one command's runs. Unless it is to `track` them, it only gives their rows."""
 
     warehouse: Warehouse
     connection: Connection
     command: str
+    track: bool = True
     started: float = field(default_factory=time.time)
 
     def record(
-        self, dataset: Dataset, runs: Sequence[tuple[NewRun, Sequence[Result]]], parent: NewRun | None = None
+        self, dataset: Dataset, entries: Sequence[Entry], parent: NewRun | None = None
     ) -> pl.DataFrame:
         """Returns the rows that the command shows."""
         common = {"command": self.command, "call_id": uuid4().hex, "fingerprint": dataset.fingerprint}
-        new_runs = [run for run, _ in runs]
-        for run in filter(None, [parent, *new_runs]):
-            run.tags |= common
-        with logged(
-            self.connection.open(), dataset.name, new_runs, parent=parent, started=self.started
-        ) as ids:
-            finished = datetime.now(UTC).replace(tzinfo=None)
-            rows = [
-                result.row()
-                | common
-                | {"run_id": run_id, "finished": finished, "options": json.dumps(run.params)}
-                for run_id, (run, results) in zip(ids, runs, strict=True)
-                for result in results
-            ]
-            predictions = (
-                result.scored.predictions()
-                .with_columns(run_id=pl.lit(run_id), system=pl.lit(result.trial.system))
-                .select(pl.col(name).cast(dtype) for name, dtype in PREDICTIONS.items())
-                for run_id, (_, (result, *_)) in zip(ids, runs, strict=True)
-                if self.command != "sweep"
-            )
-            table = pl.DataFrame(rows, RESULTS)
+        runs = [entry.run for entry in entries]
+        if not self.track:
+            rows = _shown(_result_rows(entries, [None] * len(entries), common))
+            models = [run.model for run in runs if run.model]
+            return rows.with_columns(model=pl.Series(models, dtype=pl.Object)) if models else rows
+        for entry in entries:
+            entry.run.tags |= {**entry.warnings, **common}
+        if parent:
+            parent.tags |= common
+        with logged(self.connection.open(), dataset.name, runs, parent=parent, started=self.started) as ids:
+            table = _result_rows(entries, ids, common)
+            predictions = () if self.command == "sweep" else _predictions(entries, ids)
             commit_results(self.warehouse, dataset.name, table, predictions)
-        return table.select(name for name in _SHOWN if name != "ccc" or table["ccc"].is_not_null().any())
+        return _shown(table)
+
+
+def _result_rows(entries: Sequence[Entry], ids: Sequence[str | None], common: dict[str, str]) -> pl.DataFrame:
+    rows, finished = [], datetime.now(UTC).replace(tzinfo=None)
+    for run_id, entry in zip(ids, entries, strict=True):
+        own = {
+            "run_id": run_id,
+            "finished": finished,
+            "options": json.dumps(entry.run.params),
+            "request": json.dumps(entry.request),
+            "warnings": list(entry.warnings.values()),
+        }
+        rows += [result.row() | common | own for result in entry.results]
+    return pl.DataFrame(rows, RESULTS)
+
+
+def _predictions(entries: Sequence[Entry], ids: Sequence[str]) -> Iterator[pl.DataFrame]:
+    for run_id, entry in zip(ids, entries, strict=True):
+        (result,) = entry.results
+        table = result.held_out.predictions().with_columns(
+            run_id=pl.lit(run_id), system=pl.lit(result.system_name)
+        )
+        yield table.select(pl.col(name).cast(dtype) for name, dtype in PREDICTIONS.items())
+
+
+def _shown(table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(name for name in _SHOWN if name != "ccc" or table["ccc"].is_not_null().any())

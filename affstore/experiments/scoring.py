@@ -1,118 +1,124 @@
-"""One system's held-out predictions on one dimension, gathered over the folds and scored together."""
+"""`score`: a saved model against a dataset's labels."""
 
-import hashlib
 import logging
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from affstore.errors import InputError
-from affstore.experiments.selection import Selection, Truth
-from affstore.models import scores
-from affstore.models.systems import Prediction
-from affstore.warehouse.manifest import digest
+from affstore.errors import InputError, listing
+from affstore.experiments import leaks
+from affstore.experiments.columns import match_sets
+from affstore.experiments.held_out import HeldOut
+from affstore.experiments.recording import Entry, Recorder, Result
+from affstore.experiments.selection import Selection, select
+from affstore.experiments.stored_input import for_dataset, stored_sequences, with_steps
+from affstore.models.model import Model
+from affstore.result_warnings import Warnings
+from affstore.tracking.runs import NewRun
+from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.manifest import Dataset
 
 log = logging.getLogger("affstore")
 
 
-def report_featureless(count: int, units: int) -> None:
-    if count:
-        log.warning(
-            "%s of the %s units to predict have no features, and so are no evidence.",
-            f"{count:,}",
-            f"{units:,}",
+def score(
+    recorder: Recorder,
+    model: Model,
+    run_id: str,
+    dataset: str,
+    *,
+    dimension: str | None,
+    splits: Sequence[str],
+    where: str | None,
+) -> pl.DataFrame:
+    """`run_id` is that of the model's run, or empty if it was not named."""
+    dimension, model, warnings = (
+        dimension or model.dimension,
+        with_steps(model, recorder.warehouse),
+        Warnings(),
+    )
+    with recorder.warehouse.snapshot(dataset) as snapshot:
+        check_levels(model, snapshot.dataset, dimension, warnings)
+        selection = select(snapshot, where, splits, warnings)
+        model, columns = (
+            for_dataset(model, selection),
+            match_sets(snapshot.dataset, model.inputs.feature_sets),
         )
-
-
-@dataclass
-class Scored:
-    selection: Selection
-    dimension: str
-    truth: Truth
-    level_names: list[str]
-    choices: list[dict[str, Any]] = field(default_factory=list)  # auto's, per fold
-    units: int = 0
-    featureless: int = 0
-    _held_out: list[np.ndarray] = field(default_factory=list)
-    _by_subject: dict[str | None, np.ndarray] = field(default_factory=dict)
-    _parts: list[pl.DataFrame] = field(default_factory=list)
-
-    def add(
-        self,
-        held_out: np.ndarray,
-        prediction: Prediction,
-        level_values: np.ndarray | None,
-        choice: dict[str, Any],
-        *,
-        keep: bool,
-    ) -> None:
-        """Count one fold's predictions for the masked sequences, and `keep` each unit's if asked."""
-        part = self.selection.part(held_out)
-        wanted = np.repeat(held_out, self.selection.lengths)
-        subjects = {name: place for place, name in enumerate(dict.fromkeys(part.subjects))}
-        groups = np.repeat([subjects[name] for name in part.subjects], part.lengths)
-        counts = scores.confusions(
-            self.truth.levels[wanted], prediction.levels, groups, len(self.level_names)
-        )
-        for name, confusion in zip(subjects, counts, strict=True):
-            self._by_subject[name] = self._by_subject.get(name, 0) + confusion
-        if keep and prediction.probabilities is not None:
-            columns = {
-                "row": np.flatnonzero(wanted),
-                "fold": len(self._held_out),
-                "predicted": prediction.levels,
-                "probabilities": prediction.probabilities.astype(np.float32),
-                "expected_value": None if level_values is None else prediction.probabilities @ level_values,
-            }
-            self._parts.append(pl.DataFrame(columns))
-        self._held_out.append(held_out)
-        self.units += len(prediction.levels)
-        self.featureless += prediction.featureless
-        self.choices += [choice] if choice else []
-
-    def check_features(self) -> None:
-        if self.featureless == self.units:
-            raise InputError(f"None of the {self.units:,} held-out units has any of the chosen features.")
-
-    @cached_property
-    def row(self) -> dict[str, Any]:
-        """The columns of the stored results that are about the scores."""
-        confusion = np.sum(list(self._by_subject.values()), axis=0)
-        subjects = sorted((name for name, counts in self._by_subject.items() if counts.any()), key=str)
-        held_out = np.any(self._held_out, axis=0)
-        levels = self.truth.levels[np.repeat(held_out, self.selection.lengths)]
-        return {
-            "dimension": self.dimension,
-            "scored": digest([self.selection.part(held_out).names, hashlib.sha256(levels.data).hexdigest()]),
-            "wa": float(scores.weighted_accuracy(confusion)),
-            "ua": float(scores.unweighted_accuracy(confusion)),
-            "majority_wa": float(scores.majority_accuracy(confusion)),
-            "ccc": self._concordance(),
-            "units": int(confusion.sum()),
-            "level_names": self.level_names,
-            "confusion": confusion.tolist(),
-            "subjects": subjects,
-            "subject_confusions": [self._by_subject[name].tolist() for name in subjects],
+        if not splits:
+            selection = selection.part(np.array([split != "test" for split in selection.splits], bool))
+            seen = leaks.find_overlap(model.provenance, selection, columns).recordings
+            if seen:
+                names = listing(sorted(seen), 5)
+                log.info("Leaving out the %d sequence(s) that the model was fitted on: %s.", len(seen), names)
+            selection = selection.without(seen)
+        selection = with_enough_to_scale([model], selection, warnings)
+        held_out = score_selection(model, selection, dimension, warnings)
+        other_dataset = None if model.provenance.dataset == dataset else model.provenance.dataset
+        leaks.find_overlap(model.provenance, selection, columns).warn(warnings, other_dataset)
+        copies = leaks.label_features(selection, columns, selection.truths([dimension]))[dimension]
+        if copies:
+            warnings.add("label_features", leaks.label_features_warning(dimension, copies))
+        result = Result(held_out, model.system, model.pipeline.system)
+        params = {
+            "dataset": dataset,
+            "model": run_id,
+            "dimension": dimension,
+            "system": model.system,
+            "classifier": ",".join(one.name for one in model.pipeline.first_stages[0].classifiers),
+            "split": ",".join(splits),
+            "where": where or "",
+            "levels": snapshot.dataset.rule(dimension).resolved,
         }
+        name = f"{result.name} score of {run_id[:8] or 'a loaded model'}"
+        run = NewRun(name, params, {"model_run": run_id}, result.metrics(), matrices=result.matrices())
+        return recorder.record(snapshot.dataset, [Entry(run, [result], warnings, params)])
 
-    def predictions(self) -> pl.DataFrame:
-        table = pl.concat(self._parts).sort("row")
-        rows = table["row"].to_numpy()
-        owners = np.repeat(np.arange(len(self.selection.names)), self.selection.lengths)[rows]
-        return self.selection.units.select("sequence", "unit")[rows].with_columns(
-            *table.drop("row"),
-            subject=pl.Series(self.selection.subjects, dtype=pl.String).gather(owners),
-            dimension=pl.lit(self.dimension),
-            level=pl.Series(self.truth.levels[rows]).replace(-1, None),
-        )
 
-    def _concordance(self) -> float | None:
-        if not self._parts or self._parts[0]["expected_value"].dtype == pl.Null:
-            return None
-        table = pl.concat(self._parts)
-        return scores.concordance(
-            self.truth.values[table["row"].to_numpy()], table["expected_value"].to_numpy()
+def score_selection(model: Model, selection: Selection, dimension: str, warnings: Warnings) -> HeldOut:
+    truth = selection.truths([dimension], model.target.delay)[dimension] if selection.names else None
+    if truth is None or (truth.levels < 0).all():
+        raise InputError(
+            f"Dataset {selection.dataset.name!r} has no {dimension!r} labels, apart from test sequences "
+            "and those the model was fitted on. --split names such sequences."
         )
+    names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
+    data, held_out = stored_sequences(model, selection), HeldOut(selection, dimension, truth, names)
+    held_out.add(
+        data.everything(), model.predict_sequences(data, warnings=warnings), model.target.level_values
+    )
+    held_out.check_features()
+    return held_out
+
+
+def with_enough_to_scale(models: Sequence[Model], selection: Selection, warnings: Warnings) -> Selection:
+    """Leave out the sequences that a model would refuse. If that is all of them, let it refuse."""
+    refusing = [model for model in models if model.pipeline.scaling.by and not model.provenance.from_format_1]
+    if not refusing or not selection.names:
+        return selection
+    data = selection.sequences([])
+    short = np.any([model.pipeline.scaling.too_little(data) for model in refusing], axis=0)
+    if short.all() or not short.any():
+        return selection
+    warnings.add(
+        "too_little_to_scale",
+        f"{short.sum():,} sequence(s) are not scored, as the model has too few units to scale them by: "
+        f"{listing(selection.part(short).names, 5)}.",
+    )
+    return selection.part(~short)
+
+
+def check_levels(model: Model, dataset: Dataset, dimension: str, warnings: Warnings) -> None:
+    own, rule = LevelRule.from_dict(model.target.rule), dataset.rule(dimension)
+    if rule.resolved == own.resolved or (rule.classes and rule.classes == own.classes[: len(rule.classes)]):
+        return
+    if rule.cuts and (rule.rule, len(rule.cuts)) == (own.rule, len(own.cuts)):
+        warnings.add(
+            "cut_points",
+            f"Each side has its own cut points: the model's rule is {own}, and the dataset's is {rule}.",
+        )
+        return
+    raise InputError(
+        f"The levels do not match: the model's rule is {own}, and that of {dataset.name!r} is {rule}. "
+        "Retrain the model, or change the dataset's rule with `levels`."
+    )

@@ -1,38 +1,29 @@
-"""Choosing a dataset's sequences, columns and labels, and handing them to the models as arrays."""
+"""Choosing a dataset's sequences and labels, and handing them to the models as arrays."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from affstore.errors import InputError, NotFoundError, OptionError, listing, unknown
-from affstore.timeline import Timeline, step_range, usual_step
+from affstore.errors import InputError, NotFoundError, OptionError, unknown
+from affstore.models.data import Sequences
+from affstore.models.inputs import Columns
+from affstore.models.readers import CachedReader
+from affstore.result_warnings import Warnings
+from affstore.timeline import Timeline, usual_step
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.snapshots import Snapshot
 
 log = logging.getLogger("affstore")
-Columns = dict[str, list[str]]  # by feature set
 
 
 class Truth(NamedTuple):
     levels: np.ndarray  # -1 where unlabelled
     values: np.ndarray  # NaN there, and for text
-
-
-class Arrays(NamedTuple):
-    """Stacked sequences, in name order."""
-
-    features: np.ndarray  # (units, features) float32; NaN where missing
-    levels: np.ndarray | None  # per unit; -1 where unlabelled. None for a dataset with no labels
-    lengths: np.ndarray  # per sequence
-    subjects: list[str | None]  # per sequence
-    sequences: list[str]
-    feature_names: list[str]
 
 
 @dataclass
@@ -65,28 +56,35 @@ class Selection:
     def timelines(self) -> list[Timeline]:
         return self.snapshot.timelines(self.names, self.units)
 
-    @property
-    def steps(self) -> tuple[float, float] | None:
-        return step_range(self.dataset.sequences[name].step for name in self.names)
-
     def part(self, mask: np.ndarray) -> "Selection":
         return Selection(self.snapshot, [name for name, kept in zip(self.names, mask, strict=True) if kept])
 
-    def in_splits(self, splits: Sequence[str]) -> np.ndarray:
+    def without(self, names: Collection[str]) -> "Selection":
+        return Selection(self.snapshot, [name for name in self.names if name not in names])
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        present = set(self.splits)
         for split in splits:
-            if split not in self.splits:
-                raise NotFoundError(unknown("split", split, sorted(filter(None, set(self.splits)))))
+            if split not in present:
+                raise NotFoundError(unknown("split", split, sorted(filter(None, present))))
+
+    def in_splits(self, splits: Sequence[str]) -> np.ndarray:
+        self.check_splits(splits)
         return np.array([split in splits for split in self.splits])
 
     def labelled(self, dimension: str) -> np.ndarray:
         return np.array([dimension in self.dataset.sequences[name].values for name in self.names])
 
-    def recordings(self, sets: Collection[str]) -> list[str]:
-        return [self.dataset.sequences[name].recording(sets) for name in self.names]
-
-    def unbroken(self) -> np.ndarray:
-        """Whether each unit comes straight after the one before it in its sequence."""
-        return np.concatenate([timeline.follows() for timeline in self.timelines])
+    def sequences(self, views: Sequence[Columns]) -> Sequences:
+        """The selection as the models take it, with a reader for each view."""
+        return Sequences(
+            [CachedReader(self.snapshot.features(self.names, view)) for view in views],
+            self.names,
+            self.subjects,
+            self.lengths,
+            [self.dataset.sequences[name].step for name in self.names],
+            np.concatenate([timeline.follows() for timeline in self.timelines]),
+        )
 
     def truths(self, dimensions: Sequence[str], delay: float = 0) -> dict[str, Truth]:
         table = self.snapshot.labels(self.names, ["dimension", "level", "value"])
@@ -126,74 +124,15 @@ class Selection:
         return source
 
 
-def select(snapshot: Snapshot, where: str | None = None, splits: Sequence[str] = ()) -> Selection:
+def select(
+    snapshot: Snapshot, where: str | None = None, splits: Sequence[str] = (), warnings: Warnings | None = None
+) -> Selection:
     """The sequences in the splits that meet a condition on the `sequences` view, in name order."""
     selection = Selection(snapshot, sorted(snapshot.dataset.sequences))
     if where:
-        from affstore.warehouse.queries import connect
+        from affstore.experiments.where import meeting  # loads DuckDB
 
-        with connect(snapshot.root, {snapshot.dataset.name: snapshot.dataset}) as queries:
-            try:
-                found = set(queries.rows(f"SELECT sequence FROM sequences WHERE ({where}\n)").to_series())
-            except OptionError as error:
-                raise OptionError(
-                    f"--where is a condition on sequence, subject, split and units. {error}"
-                ) from None
-        selection = selection.part(np.array([name in found for name in selection.names]))
-        if not selection.names:
-            raise NotFoundError(f"No sequence of {snapshot.dataset.name!r} meets --where {where!r}.")
+        selection = Selection(
+            snapshot, meeting(snapshot, where, Warnings() if warnings is None else warnings)
+        )
     return selection.part(selection.in_splits(splits)) if splits else selection
-
-
-def choose_columns(dataset: Dataset, sets: Sequence[str] = (), globs: Sequence[str] = ()) -> Columns:
-    if not dataset.feature_sets:
-        raise InputError(f"Dataset {dataset.name!r} has no features. Ingest some first.")
-    for name in sets:
-        if name not in dataset.feature_sets:
-            raise NotFoundError(unknown("feature set", name, dataset.feature_sets))
-    columns = {name: names for name, names in dataset.feature_sets.items() if name in sets or not sets}
-    every = [column for names in columns.values() for column in names]
-    wanted = set() if globs else set(every)
-    for glob in globs:
-        # A name such as mfcc[1] stands for itself, though it would also be a pattern.
-        if not (
-            found := [glob] if glob in every else [column for column in every if fnmatchcase(column, glob)]
-        ):
-            raise OptionError(unknown("feature", glob, every))
-        wanted.update(found)
-    chosen = {name: [column for column in names if column in wanted] for name, names in columns.items()}
-    return {name: names for name, names in chosen.items() if names}
-
-
-def match_sets(dataset: Dataset, wanted: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """For each of a model's feature sets, the dataset's set that has its columns, preferably its namesake."""
-    matches: dict[str, str] = {}
-    for name, columns in wanted.items():
-        free = {
-            key: set(names) for key, names in choose_columns(dataset).items() if key not in matches.values()
-        }
-        best = max(free, key=lambda key: (len(free[key].intersection(columns)), key == name), default="")
-        if lacking := [column for column in columns if column not in free.get(best, ())]:
-            others = [column for column in dataset.feature_sets.get(best, ()) if column not in columns]
-            raise InputError(
-                f"Dataset {dataset.name!r} lacks the model's features {listing(lacking)}. "
-                f"Its other features are: {listing(others)}."
-            )
-        matches[name] = best
-    return matches
-
-
-def arrays(selection: Selection, dimension: str | None, columns: Columns) -> Arrays:
-    dimensions = list(selection.dataset.dimensions)
-    if dimension is None and len(dimensions) > 1:
-        raise OptionError(f"Name a dimension: {listing(dimensions)}.")
-    levels = None
-    if dimension := dimension or next(iter(dimensions), None):
-        selection.dataset.rule(dimension)
-        levels = selection.truths([dimension])[dimension].levels.astype(np.int64)
-    reader = selection.snapshot.features(selection.names, columns)
-    features = np.empty((selection.lengths.sum(), reader.width), np.float32)
-    for rows, batch in reader.batches():
-        features[rows] = batch
-    names = [column for own in columns.values() for column in own]
-    return Arrays(features, levels, selection.lengths, selection.subjects, selection.names, names)

@@ -2,170 +2,187 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from copy import deepcopy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from affstore.errors import OptionError, listing
-from affstore.experiments.evaluation import Experiment, Key, experiment
-from affstore.experiments.options import TrainOptions
-from affstore.experiments.recording import Call, Result
-from affstore.experiments.scoring import Scored
+from affstore.experiments.evaluation import Outcome, evaluate
+from affstore.experiments.experiment import Experiment, prepare
+from affstore.experiments.final_models import final_models
+from affstore.experiments.recording import Entry, Recorder, Result
+from affstore.experiments.request import Request, default_params
 from affstore.experiments.selection import Selection
+from affstore.models.config import ModelConfig
 from affstore.models.learners import most_units
 from affstore.models.model import Model
-from affstore.models.pipeline import Fitted
-from affstore.models.recipe import Trial
+from affstore.models.search import CANDIDATES
 from affstore.tracking.runs import NewRun
+from affstore.workers import cores
 
 log = logging.getLogger("affstore")
+CONFIG, SEQUENCES = "options.toml", "sequences.json"
 _OWN_STATISTICS = {
     "subject": "each subject's own feature means and SDs",
     "sequence": "each sequence's own feature means and SDs",
     "running": "each sequence's own feature means and SDs so far",
 }
-CONFIG, SEQUENCES = "options.toml", "sequences.json"
 
 
-def train(call: Call, options: TrainOptions, tags: Mapping[str, str] | None = None) -> pl.DataFrame:
-    with experiment(call.warehouse, options) as setup:
-        if options.register and len(setup.truths) * len(options.system) > 1:
+def train(recorder: Recorder, request: Request, tags: Mapping[str, str] | None = None) -> pl.DataFrame:
+    with _prepared(recorder, request) as (request, experiments):
+        if request.register and len(request.dimension) * len(request.system) > 1:
             raise OptionError("--register takes one model. Name one --dimension and one --system.")
-        trials = [options.trial(system) for system in options.system]
-        scored, fitted = _evaluate(call, setup, trials, detailed=True)
-        notes, runs = _notes(setup) | dict(tags or {}), []
-        for (dimension, trial), one in scored.items():
-            model = _model(setup, fitted[dimension, trial].only(trial))
-            result = Result(one, trial, model.fitted.later)
-            run = _run(setup, result, notes, result.name)
-            run.metrics, run.matrices, run.model = result.metrics(), result.matrices(), model
-            run.texts[SEQUENCES] = json.dumps(contents(setup.offered), indent=1)
-            if trial.system == "auto":
-                _explain_auto(run, result, model.fitted)
-            runs.append((run, [result]))
-        return call.record(setup.offered.dataset, runs)
+        entries = []
+        for experiment, outcomes in _evaluate(recorder, request, experiments, request.configs()):
+            for outcome, model in zip(outcomes, final_models(experiment, outcomes, request), strict=True):
+                entries.append(_trained_entry(experiment, outcome, request, model, tags or {}))
+        return _record(recorder, request, experiments, entries)
 
 
-def sweep(call: Call, options: TrainOptions) -> pl.DataFrame:
-    if "auto" in options.system or "knn" not in options.classifier or options.register:
+def sweep(recorder: Recorder, request: Request) -> pl.DataFrame:
+    configs = request.configs()
+    if {"auto", "pooled"} & set(request.system) or "knn" not in configs[0].classifier:
         raise OptionError(
             "A sweep varies k for k-NN in the papers' systems, and saves no model. Use `train`."
         )
-    ks = range(options.k_min, options.k_max + 1)
-    with experiment(call.warehouse, options) as setup:
-        scored, fitted = _evaluate(
-            call, setup, [Trial(system, k) for system in options.system for k in ks], detailed=False
-        )
-        notes, runs = _notes(setup) | {"best_k": "chosen on the scored data, so best_ua is optimistic"}, []
-        for dimension in setup.truths:
-            bests = []
-            for system in options.system:
-                keys = [(dimension, Trial(system, k)) for k in ks]
-                results = [Result(scored[key], key[1], fitted[key].later) for key in keys]
-                best = max(results, key=lambda result: result.scored.row["ua"])
-                run = _run(setup, best, notes, f"{dimension} {system} sweep k={options.k}")
-                run.metrics = [metric for result in results for metric in result.metrics(result.trial.k_min)]
-                run.metrics += [("best_ua", best.scored.row["ua"], 0), ("best_k", best.trial.k_min, 0)]
-                runs.append((run, results))
-                bests.append(f"{system} {best.scored.row['ua']:.3f} (k={best.trial.k_min})")
-            log.info("Best UA for %s: %s.", dimension, listing(bests))
+    lowest, highest = configs[0].k
+    configs = [replace(config, k=(k, highest)) for config in configs for k in range(lowest, highest + 1)]
+    with _prepared(recorder, request) as (request, experiments):
+        entries = []
+        for experiment, outcomes in _evaluate(recorder, request, experiments, configs):
+            for dimension in experiment.truths:
+                own = [outcome for outcome in outcomes if outcome.held_out.dimension == dimension]
+                entries += _swept_entries(experiment, own, request)
         log.info("Each best k was chosen on the scored data, so its score is optimistic.")
-        parent = NewRun(f"sweep k={options.k} cv={setup.plan.cv}", setup.options.params(), dict(notes))
-        parent.texts[CONFIG] = setup.options.toml()
-        return call.record(setup.offered.dataset, runs, parent)
-
-
-def _evaluate(
-    call: Call, setup: Experiment, trials: list[Trial], *, detailed: bool
-) -> tuple[dict[Key, Scored], dict[Key, Fitted]]:
-    options = setup.options
-    only_neighbours = (
-        options.classifier == ("knn",) and "auto" not in options.system and not options.scheduler
-    )
-    with call.connection.opening(alongside=only_neighbours and options.jobs != 1):
-        return setup.evaluate(trials, detailed=detailed)
+        parent = NewRun(
+            f"sweep k={lowest}:{highest} cv={request.cv}", request.params(), dict(entries[0].run.tags)
+        )
+        parent.texts[CONFIG] = request.toml()
+        return _record(recorder, request, experiments, entries, parent)
 
 
 def contents(selection: Selection) -> dict[str, str]:
+    """A hash of each sequence, by which `retrain` knows what has changed."""
     return {name: selection.dataset.sequences[name].content for name in selection.names}
 
 
-def _run(setup: Experiment, result: Result, tags: Mapping[str, str], name: str) -> NewRun:
-    dimension = result.scored.dimension
-    options = replace(setup.options, dimension=dimension, system=result.trial.system)
-    params, usual = options.params(), TrainOptions(dataset=options.dataset).params()
+@contextmanager
+def _prepared(recorder: Recorder, request: Request) -> Iterator[tuple[Request, list[Experiment]]]:
+    """Choose the data, and keep its files in place until the block ends."""
+    threads = None if request.jobs is None else cores(request.jobs)
+    with recorder.warehouse.snapshot(request.dataset) as snapshot, threadpool_limits(threads):
+        yield prepare(snapshot, request)
+
+
+def _evaluate(
+    recorder: Recorder, request: Request, experiments: Sequence[Experiment], configs: Sequence[ModelConfig]
+) -> list[tuple[Experiment, list[Outcome]]]:
+    # MLflow can load meanwhile, unless the fitting uses scikit-learn or has no second core.
+    only_neighbours = configs[0].classifier == ("knn",) and "auto" not in request.system
+    alongside = only_neighbours and not request.scheduler and request.jobs != 1
+    with recorder.connection.opening(alongside=alongside) if recorder.track else nullcontext():
+        with_models = recorder.command == "train"
+        return [(one, evaluate(one, request, configs, with_models=with_models)) for one in experiments]
+
+
+def _record(
+    recorder: Recorder,
+    request: Request,
+    experiments: Sequence[Experiment],
+    entries: list[Entry],
+    parent: NewRun | None = None,
+) -> pl.DataFrame:
+    for note in dict.fromkeys(
+        entry.run.tags.get(kind) for entry in entries for kind in ("sampled", "own_statistics")
+    ):
+        if note:
+            log.info("%s", note)
+    entries.sort(key=lambda entry: request.dimension.index(entry.run.params["dimension"]))
+    return recorder.record(experiments[0].plan.selection.dataset, entries, parent)
+
+
+def _trained_entry(
+    experiment: Experiment, outcome: Outcome, request: Request, model: Model, tags: Mapping[str, str]
+) -> Entry:
+    result = Result(outcome.held_out, outcome.config.system, outcome.system)
+    entry = _entry(experiment, outcome, request, [result], result.name)
+    run = entry.run
+    run.tags |= tags
+    run.metrics, run.matrices, run.model = result.metrics(), result.matrices(), model
+    run.texts[SEQUENCES] = json.dumps(contents(experiment.plan.selection), indent=1)
+    if outcome.choices:
+        chosen = model.provenance.search
+        by_fold = [choice.as_dict() for choice in outcome.choices[: len(experiment.plan.folds)]]
+        run.texts["auto.json"] = json.dumps({"model": chosen, "folds": by_fold}, indent=1)
+        run.tags["auto_reason"] = chosen["reason"]
+        summary = ", ".join(f"{name} {run.params[name]}" for name in CANDIDATES)
+        log.info("auto for %s: %s. %s", model.dimension, summary, chosen["reason"])
+    return entry
+
+
+def _swept_entries(experiment: Experiment, outcomes: Sequence[Outcome], request: Request) -> list[Entry]:
+    """One dimension's run for each system."""
+    entries, bests, dimension = [], [], outcomes[0].held_out.dimension
+    for system in request.system:
+        own = [outcome for outcome in outcomes if outcome.config.system == system]
+        results = [Result(outcome.held_out, system, outcome.system) for outcome in own]
+        best = max(results, key=lambda result: result.held_out.row["ua"])
+        best_ua, best_k = best.held_out.row["ua"], best.system.ks[0]
+        name = "{} {} sweep k={}:{}".format(dimension, system, *own[0].config.k)
+        entry = _entry(experiment, own[0], request, results, name)
+        entry.run.metrics = [metric for result in results for metric in result.metrics(result.system.ks[0])]
+        entry.run.metrics += [("best_ua", best_ua, 0), ("best_k", best_k, 0)]
+        entry.run.tags["best_k"] = "chosen on the scored data, so best_ua is optimistic"
+        entries.append(entry)
+        bests.append(f"{system} {best_ua:.3f} (k={best_k})")
+    log.info("Best UA for %s: %s.", dimension, listing(bests))
+    return entries
+
+
+def _entry(
+    experiment: Experiment, outcome: Outcome, request: Request, results: list[Result], name: str
+) -> Entry:
+    dimension, dataset = outcome.held_out.dimension, experiment.plan.selection.dataset
+    request = replace(request, dimension=(dimension,), system=(outcome.config.system,))
+    rule = dataset.rule(dimension)
+    levels = {"levels": rule.resolved, "level_rule": rule.rule}
+    asked = request.params() | levels
+    params, searched = asked, []
+    if outcome.choices:
+        searched = [option for option in CANDIDATES if option not in request.model_options]
+        params = request.params(outcome.choices[-1].config) | levels | {"searched": ",".join(searched)}
     # Whatever is not the default goes into the name, so that runs can be told apart in a list.
-    unusual = [
-        key for key in params if params[key] != usual[key] and key not in ("dimension", "system", "k", "set")
-    ]
-    if len(setup.columns) < len(setup.offered.dataset.feature_sets):
-        unusual.append("set")
-    rule = setup.offered.dataset.rule(dimension)
-    return NewRun(
-        " ".join([name, *(f"{key}={params[key][:30]}" for key in unusual)]),
-        params | {"levels": rule.resolved, "level_rule": rule.rule},
-        dict(tags),
-        texts={CONFIG: options.toml()},
+    usual = default_params(dataset.name) | {"set": ",".join(dataset.feature_sets)}
+    unusual = [key for key in usual if asked[key] != usual[key] and key not in ("dimension", "system", "k")]
+    run = NewRun(
+        " ".join([name, *(f"{key}={asked[key][:30]}" for key in unusual if key not in searched)]),
+        params,
+        _notes(experiment, outcome),
+        texts={CONFIG: request.toml(without=searched)},
     )
+    return Entry(run, results, experiment.warnings[dimension], asked)
 
 
-def _notes(setup: Experiment) -> dict[str, str]:
-    """What a reader of the scores should know. Each is shown, and logged as a tag."""
-    options, notes = setup.options, {}
-    largest = max(setup.units.lengths[fold.train].sum() for fold in setup.plan.folds) * options.sample
-    limits = {
-        str(one): most_units(one) for one in options.classifier if one != "knn" and most_units(one) < largest
-    }
-    if limits:
-        sampled = listing(f"{name} at most {limit:,}" for name, limit in limits.items())
+def _notes(experiment: Experiment, outcome: Outcome) -> dict[str, str]:
+    """What else a reader of the scores should know, as tags."""
+    folds = experiment.plan.folds
+    used = [choice.config for choice in outcome.choices[: len(folds)]] or [outcome.config] * len(folds)
+    notes = {"folds": str(len(folds))}
+    largest = max(experiment.data.lengths[fold.train].sum() for fold in folds) * outcome.config.sample
+    learners = {str(one): most_units(one) for config in used for one in config.classifier if one != "knn"}
+    sampled = [f"{name} at most {limit:,}" for name, limit in learners.items() if limit < largest]
+    if sampled:
         notes["sampled"] = (
-            f"Learners that cannot stream take a seeded sample of the training units: {sampled}."
+            f"Learners that cannot stream take a seeded sample of the training units: {listing(sampled)}."
         )
-    if options.own_scale and options.system != ("auto",):
-        notes["own_statistics"] = f"Held-out data was scaled by {_OWN_STATISTICS[options.own_scale]}."
-    for note in notes.values():
-        log.info("%s", note)
-    return notes | setup.plan.warnings | {"folds": str(len(setup.plan.folds))}
-
-
-def _explain_auto(run: NewRun, result: Result, final: Fitted) -> None:
-    choices, choice = result.scored.choices, final.choice
-    run.texts["auto.json"] = json.dumps({"model": choice, "folds": choices}, indent=1)
-    chosen = {key: "+".join(value) if key == "channels" else str(value) for key, value in choice.items()}
-    run.tags |= {f"auto_{key}": value for key, value in chosen.items()}
-    summary = ", ".join(f"{key} {value}" for key, value in chosen.items() if key != "reason")
-    log.info("auto for %s: %s. %s", result.scored.dimension, summary, choice["reason"])
-    scales = [
-        "running" if one["decoder"] == "online" else one["scale"]
-        for one in choices
-        if one["scale"] != "standard"
-    ]
-    if scales:
-        ways = " or ".join(_OWN_STATISTICS[scale] for scale in dict.fromkeys(scales))
-        note = f"In {len(scales)} of {len(choices)} fold(s), auto scaled the held-out data by {ways}."
-        run.tags["own_statistics"] = note
-        log.info("%s", note)
-
-
-def _model(setup: Experiment, fitted: Fitted) -> Model:
-    dimension, final = fitted.dimension, setup.plan.selection.part(setup.plan.final)
-    about = {
-        "levels": final.dataset.rule(dimension).to_dict(),
-        "delay": setup.options.delay,
-        "dataset": final.dataset.name,
-        "sequences": final.names,
-        "subjects": sorted(filter(None, set(final.subjects))),
-        "recordings": sorted(filter(None, final.recordings(setup.columns))),
-        "markers": final.dataset.markers,
-    }
-    return Model(
-        fitted,
-        setup.columns,
-        setup.level_names(dimension),
-        setup.level_values(dimension, setup.plan.final),
-        about,
-        spec=deepcopy(final.dataset.spec),
-        steps=final.steps,
-    )
+    scaled = [_OWN_STATISTICS[config.scale_by] for config in used if config.scale_by]
+    if scaled:
+        notes["own_statistics"] = (
+            f"In {len(scaled)} of {len(folds)} fold(s), the held-out data was scaled by "
+            f"{' or '.join(dict.fromkeys(scaled))}."
+        )
+    return notes

@@ -8,8 +8,9 @@ import numpy as np
 from affstore.formats.cells import Spelling, TextBlock
 from affstore.formats.dialect import Dialect
 from affstore.formats.lines import join_cells
-from affstore.formats.table import Block, Heading, Table, one_spelling
+from affstore.formats.table import Block, Heading, Table
 from affstore.formats.tools import Tool
+from affstore.names import one_spelling
 
 
 class Annotation(NamedTuple):

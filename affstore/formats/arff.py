@@ -15,17 +15,8 @@ from affstore.formats import buffers
 from affstore.formats.cells import Spelling, TextBlock
 from affstore.formats.dialect import Dialect
 from affstore.formats.lines import chunks, join_cells, numbered_lines, open_text, skip_lines, split_cells
-from affstore.formats.table import (
-    Block,
-    Floats,
-    Heading,
-    Integers,
-    Table,
-    Texts,
-    check_width,
-    one_spelling,
-    rows_per_block,
-)
+from affstore.formats.table import Block, Floats, Heading, Integers, Table, Texts, check_width, rows_per_block
+from affstore.names import one_spelling
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from affstore.errors import InputError
 from affstore.formats import buffers, numerals
-from affstore.formats.table import Block, Floats, Heading, Integers, Texts, one_spelling
+from affstore.formats.table import Block, Floats, Heading, Integers, Texts
+from affstore.names import one_spelling
 
 _SAMPLE_ROWS = 200
 

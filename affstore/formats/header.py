@@ -11,8 +11,9 @@ from affstore.formats import commas
 from affstore.formats.clock import parse_seconds
 from affstore.formats.dialect import Dialect
 from affstore.formats.numerals import MISSING_NUMBERS, is_meant_as_number, is_number, parse_number
-from affstore.formats.table import Heading, no_rows, normalised, positional_names
+from affstore.formats.table import Heading, no_rows, positional_names
 from affstore.formats.tools import Tool
+from affstore.names import normalised
 
 SAMPLE_ROWS = 60
 # The end of the sample shows the table's shape, however long the notes above it are.

@@ -11,8 +11,9 @@ from affstore.formats.clock import parse_seconds
 from affstore.formats.dialect import Dialect
 from affstore.formats.header import Header, Row
 from affstore.formats.numerals import is_number
-from affstore.formats.table import normalised, positional_names
+from affstore.formats.table import positional_names
 from affstore.formats.tools import Tool
+from affstore.names import normalised
 
 _LONGEST_PREAMBLE = 1000
 _OPENFACE_FEATURE = re.compile(

@@ -1,12 +1,9 @@
 """The shape that every format is read into: column names, and rows in blocks of bounded size."""
 
-import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +11,7 @@ from numpy.typing import NDArray
 from affstore.errors import InputError
 from affstore.formats.dialect import Dialect
 from affstore.formats.tools import Tool
+from affstore.names import one_spelling
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -106,17 +104,6 @@ class Table:
     blocks: Generator[Block, None, None]
     # Filled while reading: lines passed over that might have been rows of missing values.
     empty_lines: list[int] = field(default_factory=list)
-
-
-def one_spelling(text: str) -> str:
-    """Make text that looks the same be the same: macOS splits accents off, and Word hardens spaces."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
-
-
-@lru_cache(maxsize=1 << 15)  # every file of a corpus repeats the same thousands of names
-def normalised(name: str) -> str:
-    """Make `frameTime`, `Frame Time` and `frame_time` one name."""
-    return re.sub(r"[\W_]+", "", name).lower()
 
 
 def positional_names(width: int) -> list[str]:

@@ -20,7 +20,7 @@ from affstore.formats.signatures import tool_header
 from affstore.formats.table import Block, Heading, Table, rows_per_block
 
 _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
-_CHUNK = 1 << 20
+CHUNK = 1 << 20
 
 
 class _Merge(NamedTuple):
@@ -84,7 +84,7 @@ def _merges(sheet: Any) -> Iterator[_Merge]:
 
     with sheet._get_source() as source:
         rest = b""
-        while chunk := source.read(_CHUNK):
+        while chunk := source.read(CHUNK):
             text, _, rest = (rest + chunk).rpartition(b">")
             if b"mergeCell" in text:
                 yield from (_Merge(*range_boundaries(cells.decode())) for cells in _MERGE.findall(text))

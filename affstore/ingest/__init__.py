@@ -7,6 +7,7 @@ and `sequences` builds what is stored. `screening` and `checks` judge the whole 
 Sequences that come as a file for each frame are read by `frame_files`.
 """
 
+from affstore.ingest.memory import time_columns
 from affstore.ingest.pipeline import ingest, read_features
 
-__all__ = ["ingest", "read_features"]
+__all__ = ["ingest", "read_features", "time_columns"]

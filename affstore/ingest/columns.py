@@ -16,11 +16,12 @@ import numpy as np
 
 from affstore.errors import InputError, listing, unknown
 from affstore.formats.clock import parse_seconds
-from affstore.formats.table import Block, Floats, normalised
+from affstore.formats.table import Block, Floats
 from affstore.formats.tools import Tool
 from affstore.ingest.discovery import Part
 from affstore.ingest.findings import Findings
 from affstore.ingest.screening import is_clock
+from affstore.names import normalised
 
 _POSITIONS = re.compile(r"([0-9]+)(?:-([0-9]+))?")
 _UNITS = {

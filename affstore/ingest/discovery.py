@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from affstore.errors import InputError, OptionError, listing
-from affstore.formats.table import one_spelling
 from affstore.ingest.findings import Findings
 from affstore.ingest.spec import DEFAULT_SET, FileSpec
 from affstore.ingest.streams import Stream
+from affstore.names import one_spelling
 
 _PIECE = re.compile(r"\{\{|\}\}|\*\*/|\*|\{(\w+)(?::([^{}]+))?\}|[{}]|[^{}*]+")
 _STRAYS = ("__MACOSX", "Thumbs.db", "desktop.ini", "mlruns")

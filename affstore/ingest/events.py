@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from affstore.errors import InputError, listing
-from affstore.formats.table import Floats, normalised
+from affstore.formats.table import Floats
 from affstore.ingest.columns import (
     Roles,
 )
@@ -18,6 +18,7 @@ from affstore.ingest.findings import Findings
 from affstore.ingest.labels import as_text, is_word, matches_label
 from affstore.ingest.spec import FileSpec, union
 from affstore.ingest.streams import Cells, Context, Stream
+from affstore.names import normalised
 
 _NOBODY = ("nofocalsubject", "")
 POINT_EVENTS = "{count} [event has|events have] no duration, so [it labels|they label] no unit."

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from affstore.errors import InputError, listing
-from affstore.formats.table import normalised
 from affstore.ingest.columns import (
     CLOCKS,
     DIMENSIONS,
@@ -18,6 +17,7 @@ from affstore.ingest.columns import (
 )
 from affstore.ingest.findings import Findings
 from affstore.ingest.streams import Context
+from affstore.names import normalised
 
 _LABELS = DIMENSIONS | {
     "class",

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from affstore.errors import InputError, listing
 from affstore.formats.dialect import Dialect
 from affstore.formats.opening import open_table
-from affstore.formats.table import Integers, normalised
+from affstore.formats.table import Integers
 from affstore.ingest.columns import Roles
 from affstore.ingest.findings import Findings
 from affstore.ingest.streams import Cells, Context, Stream
+from affstore.names import normalised
 
 _SPLITS = {
     "train": ("train", "training", "trainset"),

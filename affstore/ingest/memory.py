@@ -11,11 +11,12 @@ from affstore.ingest.alignment import SAME_RATE
 from affstore.ingest.checks import Review
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import apply_map, as_text, is_labelled, matches_label
-from affstore.ingest.options import Options
+from affstore.ingest.options import SECONDS_PER_UNIT, Options
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
 from affstore.ingest.spec import FileSpec, IngestSpec, folder_hash, seconds_in, union
 from affstore.ingest.streams import Context
+from affstore.names import normalised
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.rule_changes import KEEP, REFIT, Request
 from affstore.warehouse.staging import Staged
@@ -190,3 +191,15 @@ def _with_last_columns(kind: FileSpec, findings: Findings) -> FileSpec:
         *last.values()
     }
     return replace(kind, label=tuple(label for label in kind.label if label not in outdated))
+
+
+def time_columns(stored: dict[str, Any] | None) -> dict[str, float]:
+    """The normalised names that this dataset's time column may have, with the seconds in each's unit."""
+    columns: dict[str, float] = {}
+    usual = ("time", "timestamp", "frametime")
+    for kind in IngestSpec.from_dict(stored).files:
+        if kind.role == "features":
+            named = [normalised(kind.time_column)] if kind.time_column else []
+            meant = [*named, *(kind.clocks or (usual if kind.time_unit else ()))]
+            columns |= dict.fromkeys(meant, SECONDS_PER_UNIT[kind.time_unit or "s"])
+    return columns | {name: 1.0 for name in usual if name not in columns}

@@ -12,7 +12,6 @@ from typing import Any
 
 from affstore.errors import InputError, OptionError, listing
 from affstore.formats.opening import open_table
-from affstore.formats.table import one_spelling
 from affstore.ingest.discovery import Folder, Group, Part, find_parts, list_folders, pair, search
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import matches_label
@@ -28,6 +27,7 @@ from affstore.ingest.spec import (
     folder_hash,
     union,
 )
+from affstore.names import one_spelling
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".arff", ".mat", ".npy", ".parquet", ".xlsx")
 _DOCUMENTS = ("readme", "license", "licence", "notice", "citation")

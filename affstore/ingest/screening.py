@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from affstore.formats.table import Floats, Integers, normalised
+from affstore.formats.table import Floats, Integers
 from affstore.label_copies import (
     FEWEST_SEQUENCES,
     MOST_SEQUENCES,
@@ -22,6 +22,7 @@ from affstore.label_copies import (
     copies_of_label,
     log_odds_needed,
 )
+from affstore.names import normalised
 
 CLOCK = "they count or time the rows"
 IDENTIFIER = "they are ids or dates, constant in each sequence"

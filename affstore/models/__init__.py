@@ -1,4 +1,10 @@
-"""Scaling and PCA, neighbours, HMMs and the systems built from them: arrays in, arrays out.
+"""Meng and Bianchi-Berthouze's systems, on arrays. Start at `systems`, which is their Fig. 8.
+
+    features -> scaling -> projection (PCA) -> first stage (knn, learners) -> system (votes, hmm) -> levels
+
+`pipeline` fits and applies those steps for a `config`, and `search` is `auto`, which chooses a config.
+A `model` is a pipeline with its `inputs`, target and provenance. Its `predict_sequences` serves the store,
+MLflow and the `estimators`, and `stream` runs the same steps on one unit at a time.
 
 Sequences are stacked, and `lengths` says how many units each has. Levels are int8, with -1 for unlabelled.
 """

@@ -1,93 +1,80 @@
-"""A first-stage output seen as channels: k-NN has one for each k, and a learner has one."""
+"""What the later stages see of a classifier, and the work that the systems of a sweep share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
-from affstore.models.emissions import Emissions, Mixtures, Table
-from affstore.models.hmm import Chain
-from affstore.models.votes import Tally, outcomes, tally
+from affstore.models.emissions import Emissions
+from affstore.models.hmm import HMM
 
 
-@dataclass
-class Neighbours:
-    output: np.ndarray
-    chain: Chain
+class Channel(Protocol):
+    """One first-stage answer for each unit: k-NN's at one k, or a learner's."""
 
     @property
     def present(self) -> np.ndarray:
-        return self.output[:, 0] >= 0
-
-    @cached_property
-    def _tally(self) -> Tally:
-        return tally(self.output, self.chain.weights)
-
-    def channels(self, ks: Sequence[int]) -> list[int]:
-        return list(ks)
-
-    def observation(self, k: int) -> np.ndarray:
-        return self._tally.symbols[k - 1]
-
-    def decision(self, k: int) -> np.ndarray:
-        return self._tally.winners[k - 1]
-
-    def shares(self, k: int) -> np.ndarray:
-        votes = self._counts(k) * self.chain.weights
-        return votes / np.where(self.present, votes.sum(axis=1), np.nan)[:, None]
-
-    def log_ratios(self) -> np.ndarray:
-        """log P(level | unit) / P(level), with two votes of prior so that none is infinite."""
-        k = self.output.shape[1]
-        ratios = np.log((self._counts(k) / np.maximum(self.chain.start, 1e-300) + 2) / (k + 2))
-        return np.where(self.present[:, None], ratios, np.nan)
-
-    def fit_emissions(self, k: int, levels: np.ndarray, seed: int) -> Emissions:
-        return count_votes(self.observation(k), k, levels, len(self.chain.start))
-
-    def _counts(self, k: int) -> np.ndarray:
-        return np.column_stack(
-            [(self.output[:, :k] == level).sum(axis=1) for level in range(len(self.chain.start))]
-        )
-
-
-@dataclass
-class Decisions:
-    output: np.ndarray
-    chain: Chain
+        """Whether each unit has features."""
 
     @property
-    def present(self) -> np.ndarray:
-        return ~np.isnan(self.output[:, 0])
+    def observation(self) -> np.ndarray:
+        """What an HMM observes: the symbol of a vote, or decision values."""
 
-    def channels(self, ks: Sequence[int]) -> list[int]:
-        return [0]
+    @property
+    def decision(self) -> np.ndarray:
+        """The winning level, or -1 where not present."""
 
-    def observation(self, k: int) -> np.ndarray:
-        return self.output
-
-    def decision(self, k: int) -> np.ndarray:
-        return np.where(self.present, self.output.argmax(axis=1), -1).astype(np.int8)
-
-    def shares(self, k: int) -> np.ndarray:
-        odds = np.exp(self.output - self.output.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+    def shares(self) -> np.ndarray:
+        """(units, levels) that sum to 1, or NaN where not present."""
 
     def log_ratios(self) -> np.ndarray:
-        """For a learner that was fitted with balanced weights. One unit's say is bounded, as k-NN's is."""
-        return np.log(self.shares(0) + 0.01)
+        """log P(level | unit) / P(level) up to a constant, or NaN where not present."""
 
-    def fit_emissions(self, k: int, levels: np.ndarray, seed: int) -> Emissions:
-        return Mixtures.fit(self.output, levels, seed)
+    def fit_emissions(self, levels: np.ndarray, seed: int) -> Emissions: ...
 
 
-Source = Neighbours | Decisions
+class Output(Protocol):
+    """One classifier's answers on one view."""
+
+    @property
+    def present(self) -> np.ndarray: ...
+
+    def channels(self, ks: range) -> Sequence[Channel]:
+        """k-NN has a channel for each k. A learner has one, whatever the ks."""
 
 
-def sources(outputs: Sequence[np.ndarray], chain: Chain) -> list[Source]:
-    return [(Neighbours if output.dtype == np.int8 else Decisions)(output, chain) for output in outputs]
+class ChannelDecoder:
+    """Decodes channels over stacked sequences, each only once."""
+
+    def __init__(self, hmm: HMM, offsets: np.ndarray) -> None:
+        # Online, a channel's HMM looks no unit ahead: the last HMM spends the lag.
+        self.hmm = replace(hmm, lag=0)
+        self.offsets = offsets
+        self._paths: dict[tuple[Channel, Emissions], np.ndarray] = {}
+
+    def decode(self, channel: Channel, emissions: Emissions) -> np.ndarray:
+        """The channel's levels. Where a unit has no features the HMM only bridges it, so it gets -1."""
+        if (channel, emissions) not in self._paths:
+            path = self.hmm.decode(emissions.log_likelihood(channel.observation), self.offsets)
+            self._paths[channel, emissions] = np.where(channel.present, path, np.int8(-1))
+        return self._paths[channel, emissions]
 
 
-def count_votes(symbols: np.ndarray, voters: int, levels: np.ndarray, n_levels: int) -> Table:
-    return Table.count(symbols, levels, len(outcomes(voters, n_levels)), n_levels)
+class Training:
+    """One dimension's training units as the later stages see them. It fits each channel's emissions once."""
+
+    def __init__(
+        self, hmm: HMM, outputs: Sequence[Output], levels: np.ndarray, offsets: np.ndarray, seed: int
+    ) -> None:
+        self.hmm = hmm
+        self.outputs = outputs
+        self.levels = levels
+        self.decoder = ChannelDecoder(hmm, offsets)
+        self._seed = seed
+        self._emissions: dict[Channel, Emissions] = {}
+
+    def emissions(self, channel: Channel) -> Emissions:
+        if channel not in self._emissions:
+            self._emissions[channel] = channel.fit_emissions(self.levels, self._seed)
+        return self._emissions[channel]

@@ -1,115 +1,131 @@
 """An HMM whose states are the levels, counted from labels (Meng & Bianchi-Berthouze 2014, IV-E)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from affstore.models import recursions
+from affstore.models import _hmm_kernels
 
 
-class Evidence(NamedTuple):
-    """Unit t's log likelihood under each level is `table[symbols[t]]`. The symbol -1 is no evidence."""
+class LogLikelihood(NamedTuple):
+    """Unit t's log likelihood under each level is `table[symbols[t]]`.
 
-    table: np.ndarray  # its last row is zeros
+    The table's last row is zeros, so the symbol -1 says nothing about the level.
+    """
+
+    table: np.ndarray
     symbols: np.ndarray
 
     @classmethod
-    def of(cls, log_likelihoods: np.ndarray) -> "Evidence":
-        """From (units, levels) values, where NaN is no evidence."""
-        table = np.vstack([np.nan_to_num(log_likelihoods), np.zeros(log_likelihoods.shape[1])])
-        return cls(table, np.arange(len(log_likelihoods), dtype=np.int32))
+    def of(cls, values: np.ndarray, symbols: np.ndarray | None = None) -> "LogLikelihood":
+        """From a row of values for each symbol, or by default for each unit. NaN says nothing."""
+        table = np.zeros((len(values) + 1, values.shape[1]))
+        np.copyto(table[:-1], values, where=~np.isnan(values))
+        return cls(table, np.arange(len(values)) if symbols is None else symbols)
 
     @classmethod
-    def together(cls, parts: Sequence["Evidence"]) -> "Evidence":
-        """Sources that are taken to be independent, given the level."""
-        return (
-            parts[0]
-            if len(parts) == 1
-            else cls.of(np.sum([part.table[part.symbols] for part in parts], axis=0))
-        )
-
-    def times(self, weight: float) -> "Evidence":
-        return Evidence(self.table * weight, self.symbols)
+    def joint(cls, parts: Sequence["LogLikelihood"]) -> "LogLikelihood":
+        """Of observations that are taken to be independent, given the level."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls.of(np.sum([part.table[part.symbols] for part in parts], axis=0))
 
     def likelihoods(self) -> np.ndarray:
-        """Up to a factor for each unit. None is 0, as the chain may rule out the likeliest level."""
+        """Up to a factor for each unit. None is 0, as the transitions may rule out the likeliest level."""
         return np.exp(np.maximum(self.table - self.table.max(axis=1, keepdims=True), -300))[self.symbols]
 
 
-@dataclass(frozen=True)
-class Chain:
-    """How levels follow one another, and how a sequence of evidence is decoded."""
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """How common each level was in training."""
 
-    level_counts: np.ndarray
-    pair_counts: np.ndarray
-    decoder: str = "viterbi"
-    lag: int = 0
+    counts: np.ndarray
     balance: bool = False
 
-    @classmethod
-    def count(cls, levels: np.ndarray, follows: np.ndarray, n_levels: int) -> "Chain":
-        """`follows` says whether each unit comes straight after the one before it in the same sequence."""
-        previous = np.where(follows, np.roll(levels, 1), -1)
-        level_counts = np.bincount(levels[levels >= 0], minlength=n_levels)
-        return cls(level_counts, count_table(previous, levels, n_levels, n_levels))
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return _smoothed(self.counts, self.counts > 0)
 
-    @property
-    def start(self) -> np.ndarray:
-        return self._possible(self.level_counts)
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """1 / probability, and 0 for a level that training never saw."""
+        return np.divide(1, self.probabilities, out=np.zeros(len(self.counts)), where=self.counts > 0)
 
-    @property
-    def transitions(self) -> np.ndarray:
-        return self._possible(self.pair_counts)
-
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """What a vote or a probability for each level is worth. Dividing by the prior decides for UA."""
-        if not self.balance:
-            return np.ones(len(self.level_counts))
-        return np.divide(1, self.start, out=np.zeros(len(self.start)), where=self.level_counts > 0)
-
-    def filtering(self) -> "Chain":
-        """The chain for an inner stage. Online it looks no unit ahead: the last stage spends the lag."""
-        return replace(self, lag=0)
-
-    def decode(self, channels: Sequence[Evidence], bounds: np.ndarray) -> np.ndarray:
-        """The levels of each channel's units: (channels, units)."""
-        if self.decoder != "viterbi":
-            return np.stack([self.decide(self.posteriors(evidence, bounds)) for evidence in channels])
-        tables = np.zeros((len(channels), max(len(evidence.table) for evidence in channels), len(self.start)))
-        for table, evidence in zip(tables, channels, strict=True):
-            table[: len(evidence.table)] = evidence.table
-        symbols = np.stack([evidence.symbols for evidence in channels], dtype=np.int32)
-        with np.errstate(divide="ignore"):
-            start, transitions = map(np.log, self._even() if self.balance else (self.start, self.transitions))
-        return recursions.viterbi(start, transitions, tables, symbols, bounds)
-
-    def posteriors(
-        self, evidence: Evidence, bounds: np.ndarray, start: np.ndarray | None = None
-    ) -> np.ndarray:
-        """P(level | what the decoder may see): (units, levels)."""
-        lag = self.lag if self.decoder == "online" else -1
-        start = self.start if start is None else start
-        return recursions.posteriors(start, self.transitions, evidence.likelihoods(), bounds, lag)
+        return self.inverse if self.balance else np.ones(len(self.counts))
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities * self.weights).argmax(axis=1).astype(np.int8)
 
-    def _possible(self, counts: np.ndarray) -> np.ndarray:
-        """Smoothing must not invent a level that training never saw: its flat emissions would often win."""
-        table = (counts + 1) * (self.level_counts > 0)
-        return table / table.sum(axis=-1, keepdims=True)
 
-    def _even(self) -> tuple[np.ndarray, np.ndarray]:
-        """A chain that changes level as often as this one, but favours no level that it has seen."""
-        seen = self.level_counts > 0
-        changes = (self.pair_counts + self.pair_counts.T) / 2 + 1
-        np.fill_diagonal(changes, 0)
-        stays = (np.trace(self.pair_counts) / seen.sum() + 1) * np.eye(len(seen))
-        table = (changes + stays) * seen
-        return seen / seen.sum(), table / table.sum(axis=1, keepdims=True)
+@dataclass(frozen=True, eq=False)
+class HMM:
+    """The start and transition probabilities, and the decoder. Emissions belong to what is observed."""
+
+    prior: Prior
+    transition_counts: np.ndarray
+    decoder: str = "viterbi"
+    lag: int = 0
+
+    @classmethod
+    def count(
+        cls,
+        levels: np.ndarray,
+        contiguous: np.ndarray,
+        n_levels: int,
+        *,
+        decoder: str = "viterbi",
+        lag: int = 0,
+        balance: bool = False,
+    ) -> "HMM":
+        """`contiguous` says whether each unit comes straight after the one before it in its sequence."""
+        previous = np.where(contiguous, np.roll(levels, 1), -1)
+        prior = Prior(np.bincount(levels[levels >= 0], minlength=n_levels), balance)
+        return cls(prior, count_table(previous, levels, n_levels, n_levels), decoder, lag)
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.prior.counts)
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.prior.probabilities
+
+    @cached_property
+    def transitions(self) -> np.ndarray:
+        return _smoothed(self.transition_counts, self.prior.counts > 0)
+
+    def decode(self, observed: LogLikelihood, offsets: np.ndarray) -> np.ndarray:
+        """Each unit's level. Decoding starts afresh at each of the offsets."""
+        if self.decoder != "viterbi":
+            return self.prior.decide(self.posteriors(observed, offsets))
+        symbols = observed.symbols.astype(np.int32, copy=False)
+        return _hmm_kernels.viterbi(*self._viterbi_logs, observed.table, symbols, offsets)
+
+    def posteriors(
+        self, observed: LogLikelihood, offsets: np.ndarray, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """P(level | what the decoder may see): (units, levels)."""
+        lag = self.lag if self.decoder == "online" else -1
+        start = self.start if start is None else start
+        return _hmm_kernels.posteriors(start, self.transitions, observed.likelihoods(), offsets, lag)
+
+    @cached_property
+    def _viterbi_logs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Log start and log transitions. Under `balance` the level changes as often, but none is favoured."""
+        start, transitions = self.start, self.transitions
+        if self.prior.balance:
+            seen, counts = self.prior.counts > 0, self.transition_counts
+            even = (counts + counts.T) / 2
+            np.fill_diagonal(even, np.trace(counts) / seen.sum())
+            start, transitions = seen / seen.sum(), _smoothed(even, seen)
+        with np.errstate(divide="ignore"):
+            return np.log(start), np.log(transitions)
 
 
 def count_table(rows: np.ndarray, columns: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:
@@ -118,10 +134,7 @@ def count_table(rows: np.ndarray, columns: np.ndarray, n_rows: int, n_columns: i
     return np.bincount(cells, minlength=(n_rows + 1) * (n_columns + 1)).reshape(n_rows + 1, -1)[1:, 1:]
 
 
-def smoothed(counts: np.ndarray) -> np.ndarray:
-    """Probabilities along the last axis, after adding 1 to every cell."""
-    return (counts + 1) / (counts + 1).sum(axis=-1, keepdims=True)
-
-
-def bounds_of(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+def _smoothed(counts: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Add 1 to the count of each level that training saw. An unseen one's flat emissions would often win."""
+    table = np.where(seen, counts + 1, 0)
+    return table / table.sum(axis=-1, keepdims=True)

@@ -1,12 +1,16 @@
 """First stages other than k-NN. Each gives a real decision value for every level."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from affstore.models.emissions import GaussianMixtures
+from affstore.models.hmm import Prior
 from affstore.models.trees import Trees
 
 _UNSEEN = -20.0  # the decision value of a level that the learner never saw
@@ -34,6 +38,18 @@ class Learner:
     seen: np.ndarray  # the levels that it was fitted on
     n_levels: int
 
+    @property
+    def name(self) -> str:
+        kind = type(self.estimator).__name__
+        return {"Linear": "logistic", "Trees": "boosting", "SVC": "svm"}.get(kind, kind)
+
+    def blank(self, count: int) -> np.ndarray:
+        """The answers for units that have no features."""
+        return np.full((count, self.n_levels), np.nan)
+
+    def output(self, answers: np.ndarray, prior: Prior) -> "Decisions":
+        return Decisions(answers, prior)
+
     def decide(self, vectors: np.ndarray) -> np.ndarray:
         """(units, levels); the largest value wins."""
         if hasattr(self.estimator, "decision_function"):
@@ -47,6 +63,40 @@ class Learner:
         decisions = np.full((len(vectors), self.n_levels), _UNSEEN)
         decisions[:, self.seen] = values - values.mean(axis=1, keepdims=True)
         return decisions
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """A learner's output, which is also its only channel."""
+
+    observation: np.ndarray  # (units, levels) decision values; NaN for a unit with no features
+    prior: Prior
+
+    def channels(self, ks: range) -> list["Decisions"]:
+        return [self]
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.observation[:, 0])
+
+    @cached_property
+    def decision(self) -> np.ndarray:
+        return np.where(self.present, self.observation.argmax(axis=1), -1).astype(np.int8)
+
+    def shares(self) -> np.ndarray:
+        odds = np.exp(self.observation - self.observation.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def log_ratios(self) -> np.ndarray:
+        # Balanced weights have already taken the prior out. The floor bounds one unit's say, as in k-NN.
+        ratios = self.shares()
+        if not self.prior.balance:
+            ratios = ratios * self.prior.inverse
+            ratios /= ratios.sum(axis=1, keepdims=True)
+        return np.log(ratios + 0.01)
+
+    def fit_emissions(self, levels: np.ndarray, seed: int) -> GaussianMixtures:
+        return GaussianMixtures.fit(self.observation, levels, seed)
 
 
 def fit_learner(
@@ -84,7 +134,8 @@ def _logistic(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | Non
     from sklearn.linear_model import LogisticRegression
 
     # One common spread keeps the penalty the same in any unit of measurement, and leaves PCA unwhitened.
-    centred = vectors - (centre := vectors.mean(axis=0, dtype=float))
+    centre = vectors.mean(axis=0, dtype=float)
+    centred = vectors - centre
     spread = float(centred.std()) or 1.0
     model = LogisticRegression(solver="newton-cholesky" if vectors.shape[1] * n_seen <= 600 else "lbfgs")
     with warnings.catch_warnings():
@@ -95,7 +146,7 @@ def _logistic(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | Non
     return Linear(coefficients, model.intercept_ - coefficients @ centre)
 
 
-def _boosting(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, seed: int) -> Trees:
+def _boosting(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     # Early stopping would validate on units next in time to those it was fitted on.
@@ -109,7 +160,13 @@ def _boosting(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | Non
     )
     # On samples this small, OpenMP's threads mostly wait for one another, and badly so on a busy machine.
     with threadpool_limits(1, "openmp"):
-        return Trees.of(model.fit(vectors, levels, sample_weight=weights))
+        model.fit(vectors, levels, sample_weight=weights)
+        # A scikit-learn release may lay its trees out differently. Its own model is slower, but right.
+        with suppress(AttributeError, ValueError):
+            trees, probes = Trees.of(model), vectors[:: len(vectors) // 20 + 1]
+            if np.allclose(trees.decision_function(probes).ravel(), model.decision_function(probes).ravel()):
+                return trees
+    return model
 
 
 def _estimator(classifier: Any, seed: int) -> Any:

@@ -13,7 +13,7 @@ def from_format_1(document: Document) -> Document:
     model = _plain(document["model"])
     fitted, about = model["fitted"], model["about"]
     later, dimension = fitted["later"], fitted["dimension"]
-    chain, (trial,) = later["chain"], later["trials"]
+    chain = later["chain"]
     projections = [stage["projection"] for stage in fitted["first"]]
     return {
         "format_version": 2,
@@ -21,8 +21,9 @@ def from_format_1(document: Document) -> Document:
             "feature_sets": [{"name": key, "columns": own} for key, own in model["feature_sets"].items()],
             "missing_markers": about["markers"],
             "spec": None,
+            "clocks": {},
             "steps": None,
-            "steps_recorded": False,
+            "ranges": [],
         },
         "target": {
             "dimension": dimension,
@@ -32,19 +33,14 @@ def from_format_1(document: Document) -> Document:
             "delay": about["delay"],
         },
         "preprocess": {
-            "normalise_by": fitted["own_scale"],
+            "group_scaling": _group_scaling(fitted["own_scale"], chain, about),
             "views": [
                 {"mean": one["mean"], "scale": one["factor"], "components": one["axes"]}
                 for one in projections
             ],
         },
         "classifiers": [_classifiers(stage, dimension) for stage in fitted["first"]],
-        "system": {
-            "name": trial["system"],
-            "k_min": trial["k_min"],
-            "k_max": later["k_max"],
-            "evidence_weight": later["weight"],
-        },
+        "system": _system(later, max(stage["k"] for stage in fitted["first"])),
         "hmm": {
             "level_counts": chain["level_counts"],
             "transition_counts": chain["pair_counts"],
@@ -52,18 +48,13 @@ def from_format_1(document: Document) -> Document:
             "lag": chain["lag"],
             "balance": chain["balance"],
         },
-        "emissions": {
-            "channels": [
-                [{"k": k, **_emissions(one)} for k, one in by_k.items()] for by_k in later["channels"]
-            ],
-            "fusion": [_emissions(table) for tables in later["fusion"] for table in tables],
-        },
         "provenance": {
             "dataset": about["dataset"],
             "sequences": about["sequences"],
             "subjects": about["subjects"],
-            "recordings": about["recordings"],
+            "recordings": dict.fromkeys(about["recordings"], ""),
             "search": fitted["choice"],
+            "from_format_1": True,
         },
     }
 
@@ -78,6 +69,31 @@ def _plain(value: Any) -> Any:
         case list():
             return [_plain(item) for item in value]
     return value
+
+
+def _group_scaling(by: str | None, chain: Document, about: Document) -> Document:
+    """Format 1 has no subject's statistics. Half of the mean subject's units is the nearest to a minimum."""
+    groups = len(about["subjects"] or about["sequences"])
+    min_units = sum(chain["level_counts"]["values"]) // groups // 2 if by == "subject" else 2
+    return {"by": by, "subjects": [], "means": [], "scales": [], "min_units": max(2, min_units)}
+
+
+def _system(later: Document, neighbours: int) -> Document:
+    ((trial,), k_max) = later["trials"], later["k_max"]
+    name, k_min = trial["system"], trial["k_min"]
+    if name == "auto":
+        k = neighbours or k_max
+        return {"name": "pooled", "k_min": k, "k_max": k, "evidence_weight": later["weight"]}
+    # Channels were stored by their k, and a learner's only one as 0.
+    channels = [[_emissions(by_k[k]) for k in sorted(by_k)] for by_k in later["channels"]]
+    fusion = [_emissions(table) for tables in later["fusion"] for table in tables]
+    return {
+        "name": name,
+        "k_min": k_min,
+        "k_max": k_max if name in ("b", "c") else k_min,
+        "emissions": [own[0] for own in channels] if name == "a" else fusion,
+        "channel_emissions": channels,
+    }
 
 
 def _classifiers(stage: Document, dimension: str) -> list[Document]:

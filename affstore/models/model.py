@@ -1,70 +1,118 @@
-"""A fitted system with the names that make it usable: what a run saves."""
+"""A fitted pipeline with the names and records that make it usable: what a run saves."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from affstore.errors import InputError, listing
-from affstore.models.pipeline import Fitted, predict_all
-from affstore.models.readers import ArrayReader, Reader
-from affstore.models.recipe import Recipe
-from affstore.models.streaming import Stream
+from affstore.models.data import Sequences
+from affstore.models.inputs import Inputs
+from affstore.models.pipeline import Pipeline, predict_pipelines
+from affstore.models.scaling import match_subjects
+from affstore.models.stream import Stream
 from affstore.models.systems import Prediction
-from affstore.models.units import array_units
+from affstore.options.declaration import declared
+from affstore.options.training import ModelOptions
+from affstore.result_warnings import Warnings
+
+log = logging.getLogger("affstore")
 
 
 @dataclass(frozen=True)
-class Model:
-    fitted: Fitted
-    feature_sets: dict[str, list[str]]
+class Target:
+    """What a model predicts."""
+
+    dimension: str
     level_names: list[str]
-    level_values: np.ndarray | None  # each level's mean training value, where the ratings are numbers
-    about: dict[str, Any]  # the level rule, the delay, what it was fitted on
-    spec: dict[str, Any] | None = None  # how its dataset's files were read; only ingest looks inside
-    steps: tuple[float, float] | None = None  # the lowest and highest seconds a unit that it was fitted on
-    steps_recorded: bool = True  # False from format 1, where `steps` is None even if the clock was regular
+    level_values: np.ndarray | None = None  # each level's mean training value, where ratings are numbers
+    rule: dict[str, Any] = field(default_factory=dict)  # the level rule, as its dataset stores it
+    delay: float = 0.0
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a model was fitted on."""
+
+    dataset: str = ""
+    sequences: Sequence[str] = ()
+    subjects: Sequence[str] = ()
+    # Hashes of the features, each with its sequence's name if that is known.
+    recordings: Mapping[str, str] = field(default_factory=dict)
+    search: dict[str, Any] = field(default_factory=dict)  # what auto chose, and why
+    # Format 1 recorded no rate, no ranges and no subject's statistics.
+    from_format_1: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    pipeline: Pipeline
+    inputs: Inputs
+    target: Target
+    provenance: Provenance
+
+    def __repr__(self) -> str:
+        return (
+            f"Model(dimension={self.dimension!r}, system={self.system!r}, levels={len(self.level_names)}, "
+            f"features={len(self.feature_names)}, dataset={self.provenance.dataset!r})"
+        )
 
     @property
     def dimension(self) -> str:
-        return self.fitted.dimension
+        return self.target.dimension
+
+    @property
+    def level_names(self) -> list[str]:
+        return self.target.level_names
 
     @property
     def feature_names(self) -> list[str]:
         """In the order that arrays must have. A name that two sets share is written `set/name`."""
-        counts = Counter(name for names in self.feature_sets.values() for name in names)
-        return [
-            name if counts[name] == 1 else f"{key}/{name}"
-            for key, names in self.feature_sets.items()
-            for name in names
-        ]
+        return self.inputs.feature_names
 
     @property
-    def views(self) -> list[dict[str, list[str]]]:
-        """The columns that each first stage reads."""
-        return split_views(self.feature_sets, late=len(self.fitted.first) > 1)
+    def system(self) -> str:
+        return "auto" if self.provenance.search else self.pipeline.system.name
 
     def predict(
-        self, features: Any, lengths: Sequence[int] | None = None, subjects: Sequence[Any] | None = None
+        self,
+        features: Any,
+        lengths: Sequence[int] | None = None,
+        subjects: Sequence[Any] | None = None,
+        *,
+        calibration: Any = None,
     ) -> Prediction:
         """Predict stacked sequences: a frame with the model's columns, or an array with them in order.
 
         `lengths` counts each sequence's units, and `subjects` names each one's subject. By default they come
         from a frame's `sequence` and `subject` columns. Without those, all rows are one sequence, and each
-        sequence is its own subject.
+        sequence is its own subject. `calibration` holds more rows of the same person, in the same form.
         """
-        matrix = self._matrix(features)
-        if lengths is None and "sequence" in (columns := getattr(features, "columns", ())) and len(matrix):
-            starts = _starts(np.asarray(features["sequence"]).astype(str))
-            lengths = np.diff(starts, append=len(matrix)).tolist()
-            if subjects is None and "subject" in columns:
-                subjects = [
-                    name if name == name else None for name in np.asarray(features["subject"])[starts]
-                ]
-        views: list[Reader] = [ArrayReader(part) for part in self._split(matrix)]
-        return predict_all(self.fitted, array_units(views, len(matrix), lengths, subjects))
+        more = None if calibration is None else self.inputs.sequences(calibration)
+        return self.predict_sequences(self.inputs.sequences(features, lengths, subjects), more)
+
+    def predict_sequences(
+        self, data: Sequences, calibration: Sequences | None = None, warnings: Warnings | None = None
+    ) -> Prediction:
+        """Check the data and predict it. Every way of predicting whole sequences ends here."""
+        model = self
+        self.inputs.check_rate(data)
+        if calibration and self.pipeline.scaling.by == "subject":
+            self.inputs.check_rate(calibration)
+            data, calibration = match_subjects(data, calibration)
+            model = self.without_subjects(calibration.subjects)
+        elif calibration:
+            log.info("This model does not scale by subject, so it needs no calibration.")
+            calibration = None
+        warnings = Warnings() if warnings is None else warnings
+        model._check_amount(data, calibration, warnings)
+        model._check_ranges(data, warnings)
+        found = predict_pipelines({"y": [model.pipeline]}, data, data.everything(), calibration=calibration)
+        (prediction,) = found["y"]
+        warnings.add("featureless", featureless_warning(prediction.featureless, len(prediction.levels)))
+        return prediction
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
         """A prediction as columns: the level, its name, each level's probability, the expected value."""
@@ -72,62 +120,67 @@ class Model:
         assert probabilities is not None
         columns = {"predicted": levels.astype(np.int32), "name": np.array(self.level_names)[levels]}
         columns |= {f"p_{level}": column for level, column in enumerate(probabilities.T)}
-        return (
-            columns
-            if self.level_values is None
-            else columns | {"expected_value": probabilities @ self.level_values}
-        )
+        if self.target.level_values is not None:
+            columns["expected_value"] = probabilities @ self.target.level_values
+        return columns
 
     def online(self, lag: int = 0) -> "Model":
         """This model with the online decoder, which looks at most `lag` units ahead."""
-        Recipe(decoder="online", lag=lag)  # checks the lag
-        later = replace(self.fitted.later, chain=replace(self.fitted.later.chain, decoder="online", lag=lag))
-        own_scale = self.fitted.own_scale and "running"
-        return replace(self, fitted=replace(self.fitted, later=later, own_scale=own_scale))
+        system, lag = self.pipeline.system, declared(ModelOptions)["lag"].parse("lag", lag)
+        system = replace(system, hmm=replace(system.hmm, decoder="online", lag=lag))
+        pipeline = replace(self.pipeline, scaling=self.pipeline.scaling.running(), system=system)
+        return replace(self, pipeline=pipeline)
 
     def stream(self, lag: int | None = None) -> Stream:
         """Start a live sequence, in constant memory. By default the lag is the training's."""
-        model = self.online(self.fitted.later.chain.lag if lag is None else lag)
-        return Stream(model.fitted, lambda features: self._split(self._matrix(features)))
+        return Stream(self.online(self.pipeline.system.hmm.lag if lag is None else lag).pipeline, self.inputs)
 
-    def _matrix(self, features: Any) -> np.ndarray:
-        given = features.keys() if hasattr(features, "keys") else getattr(features, "columns", None)
-        if given is not None:
-            if lacking := [name for name in self.feature_names if name not in given]:
-                others = [name for name in given if name not in self.feature_names]
-                raise InputError(
-                    f"The model's features {listing(lacking)} are missing. Other columns: {listing(others)}."
-                )
-            features = [features[name] for name in self.feature_names]
-        try:
-            matrix = np.asarray(features, np.float32)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Features must be numbers: {error}") from None
-        matrix = np.atleast_2d(matrix if given is None else matrix.T)
-        width = sum(map(len, self.feature_sets.values()))
-        if matrix.ndim != 2 or matrix.shape[1] != width:
-            raise InputError(
-                f"The model takes rows of {width} features, and was given the shape {matrix.shape}."
+    def without_subjects(self, subjects: Collection[str]) -> "Model":
+        """This model, taking these subjects for new people even if it was fitted on some of those names."""
+        return replace(self, pipeline=replace(self.pipeline, scaling=self.pipeline.scaling.without(subjects)))
+
+    def _check_amount(self, data: Sequences, calibration: Sequences | None, warnings: Warnings) -> None:
+        """Scaled by its own mean, a short recording always looks average, so the answers would collapse."""
+        scaling = self.pipeline.scaling
+        if scaling.by == "subject":
+            stored = np.flatnonzero(~scaling.uses_own_statistics(data)).tolist()
+            if stored:
+                known = sorted({str(data.subjects[place]) for place in stored})
+                log.info("The model knows %s, and scales them as it did in training.", listing(known, 5))
+        short = np.flatnonzero(scaling.too_little(data, calibration)).tolist()
+        if not short:
+            return
+        if scaling.by == "subject":
+            owners = (
+                f"sequence {data.names[place]}" if data.subjects[place] is None else data.subjects[place]
+                for place in short
             )
-        parts = np.hsplit(matrix, np.cumsum([len(names) for names in self.feature_sets.values()])[:-1])
-        return np.hstack(list(map(self.without_markers, self.feature_sets, parts)))
+            problem = (
+                f"This model scales each new subject by their own features, and needs {scaling.min_units:,} "
+                f"units of each. There are fewer for {listing(dict.fromkeys(owners), 5)}. Give more "
+                "recordings of the same person with --calibration, or train with --scale standard."
+            )
+        else:
+            problem = (
+                f"This model scales each sequence by its own features, and needs {scaling.min_units:,} units "
+                f"of each. There are fewer in {listing((data.names[place] for place in short), 5)}. Train "
+                "with --scale standard, or with --scale subject, whose models take --calibration."
+            )
+        if not self.provenance.from_format_1:
+            raise InputError(problem)
+        warnings.add("too_little_to_scale", problem)
 
-    def without_markers(self, feature_set: str, rows: np.ndarray) -> np.ndarray:
-        """Make NaN of infinities, and of the numbers that meant "missing" in the training files."""
-        markers = np.array([np.inf, -np.inf, *self.about["markers"].get(feature_set, ())], np.float32)
-        return np.where(np.isin(rows, markers), np.float32(np.nan), rows)
-
-    def _split(self, matrix: np.ndarray) -> list[np.ndarray]:
-        widths = [len(stage.projection.mean) for stage in self.fitted.first]
-        return np.hsplit(matrix, np.cumsum(widths)[:-1])
+    def _check_ranges(self, data: Sequences, warnings: Warnings) -> None:
+        # Features that are scaled by their own statistics may come in any unit.
+        wanted = ~self.pipeline.scaling.uses_own_statistics(data)
+        outside = [ranges.outliers(data, view, wanted) for view, ranges in enumerate(self.inputs.ranges)]
+        warnings.add("outside_training_range", self.inputs.range_warning(outside))
 
 
-def _starts(sequences: np.ndarray) -> np.ndarray:
-    starts = np.flatnonzero(np.append(True, sequences[1:] != sequences[:-1]))
-    if len(starts) > len(set(sequences[starts])):
-        raise InputError("Each sequence's rows must stand together, in time order.")
-    return starts
-
-
-def split_views(feature_sets: dict[str, list[str]], *, late: bool) -> list[dict[str, list[str]]]:
-    return [{name: columns} for name, columns in feature_sets.items()] if late else [feature_sets]
+def featureless_warning(count: int, units: int) -> str | None:
+    if not count:
+        return None
+    return (
+        f"{count:,} of the {units:,} units to predict have no features. An HMM predicts them from their "
+        "neighbours in time, and one-stage gives them the commonest level."
+    )

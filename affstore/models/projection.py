@@ -8,10 +8,10 @@ from scipy import linalg
 
 from affstore.errors import InputError
 from affstore.limits import MAX_PCA_WIDTH
+from affstore.models.moments import Moments, standardise
 from affstore.models.readers import Batches, Reader, gathered, with_features
-from affstore.models.scaling import Moments, standardise
 
-_FLOAT32_WIDTH = 1000  # from here the covariance is a float32 product
+FLOAT32_WIDTH = 1000  # from here the covariance is a float32 product
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,15 @@ def fit_projection(
     if pca and reader.width > MAX_PCA_WIDTH:
         raise InputError(
             f"PCA takes at most {MAX_PCA_WIDTH:,} features, and there are {reader.width:,}. "
-            "Choose some with --columns, or pass --components none."
+            "Choose fewer columns, or set components to none."
         )
     few = wanted.sum() < reader.width / 2
     moments, scatter = _measure(batches, reader.width, with_scatter=pca and not few)
     if not moments.count.any():
         raise InputError("No training unit has any features.")
     if not pca:
-        return Projection(moments.mean, moments.standardiser() if standard else None, None)
-    factor = moments.standardiser() if standard else np.ones(reader.width)
+        return Projection(moments.mean, moments.inverse_sd() if standard else None, None)
+    factor = moments.inverse_sd() if standard else np.ones(reader.width)
     if scatter is None:
         # With fewer units than features, the units' own products give the same axes from a smaller matrix.
         rows = np.concatenate([standardise(batch, moments.mean, factor) for batch in batches()])
@@ -101,12 +101,12 @@ def _measure(
 
 
 def _add_scatter(scatter: np.ndarray, batch: np.ndarray, centre: np.ndarray, spread: Moments) -> None:
-    if len(centre) < _FLOAT32_WIDTH:
+    if len(centre) < FLOAT32_WIDTH:
         centred = standardise(batch, centre, np.ones(len(centre)))
         linalg.blas.dsyrk(1.0, centred.T, beta=1.0, c=scatter, overwrite_c=True)
         return
     # At unit spread, float32 can neither overflow nor lose a small column beside a large one.
-    factor = spread.standardiser()
+    factor = spread.inverse_sd()
     product = linalg.blas.ssyrk(1.0, standardise(batch, centre, factor, np.float32).T)
     sd = np.divide(1, factor, out=np.zeros_like(factor), where=factor > 0)
     for start in range(0, len(sd), 64):  # by strips, which stay in the cache

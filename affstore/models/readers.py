@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
-_BATCH_CELLS = 4_000_000
+BATCH_CELLS = 4_000_000
 _CACHE_CELLS = 16_000_000
 
 
@@ -32,7 +31,7 @@ class ArrayReader:
         return self.features.shape[1]
 
     def batches(self, wanted: np.ndarray) -> Batches:
-        rows, step = np.flatnonzero(wanted), max(1, _BATCH_CELLS // self.width)
+        rows, step = np.flatnonzero(wanted), max(1, BATCH_CELLS // self.width)
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
             batch = self.features[part].astype(np.float32, copy=False)
@@ -64,7 +63,8 @@ class CachedReader:
 
 def only(wanted: np.ndarray, batches: Batches) -> Batches:
     for rows, batch in batches:
-        if (keep := wanted[rows]).all():
+        keep = wanted[rows]
+        if keep.all():
             yield rows, batch
         elif keep.any():
             yield rows[keep], batch[keep]
@@ -74,7 +74,8 @@ def with_features(batches: Batches) -> Batches:
     """Leave out the units that have no features."""
     for rows, batch in batches:
         suspects = np.flatnonzero(np.isnan(batch[:, 0]))
-        if len(empty := suspects[np.isnan(batch[suspects]).all(axis=1)]):
+        empty = suspects[np.isnan(batch[suspects]).all(axis=1)]
+        if len(empty):
             rows, batch = np.delete(rows, empty), np.delete(batch, empty, axis=0)
         if len(rows):
             yield rows, batch
@@ -83,9 +84,28 @@ def with_features(batches: Batches) -> Batches:
 def gathered(batches: Batches, least: int) -> Batches:
     """Join batches until each has `least` rows, for work that costs as much on a few rows as on many."""
     held: list[tuple[np.ndarray, np.ndarray]] = []
-    for batch in chain(batches, [None]):
-        held += [batch] if batch else []
-        if held and (batch is None or sum(len(rows) for rows, _ in held) >= least):
-            joined = held[0] if len(held) == 1 else tuple(map(np.concatenate, zip(*held, strict=True)))
-            held = []
-            yield joined[0], joined[1]
+    for batch in batches:
+        held.append(batch)
+        if sum(len(rows) for rows, _ in held) >= least:
+            yield _join(held)
+    if held:
+        yield _join(held)
+
+
+def _join(held: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Empties the list, so that the parts are freed before the whole is used."""
+    if len(held) == 1:
+        return held.pop()
+    rows, batches = zip(*held, strict=True)
+    held.clear()
+    return np.concatenate(rows), np.concatenate(batches)
+
+
+def collect(batches: Batches, wanted: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and float32 vectors of batches that hold some or all of the `wanted` units."""
+    most, count = int(wanted.sum()), 0
+    rows, vectors = np.empty(most, np.int64), np.empty((most, width), np.float32)
+    for batch_rows, batch in batches:
+        rows[count : count + len(batch)], vectors[count : count + len(batch)] = batch_rows, batch
+        count += len(batch)
+    return rows[:count], vectors[:count]

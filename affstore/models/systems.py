@@ -1,28 +1,27 @@
-"""The stages after the first (Meng & Bianchi-Berthouze 2014, Fig. 8).
+"""The stages after the first (Meng & Bianchi-Berthouze 2014, Fig. 8). Each system is one class.
 
-one-stage  the vote
-a          the observation at one k -> HMM
-b          each channel's observation -> HMM; the vote of the decoded channels -> HMM
-c          each channel's decision; their vote -> HMM
-auto       the mean of each source's log evidence, weighted -> HMM
+    one-stage   k-NN
+    a           k-NN -> HMM
+    b           k-NN at each k -> an HMM for each -> their vote -> HMM
+    c           k-NN at each k -> their vote -> HMM
+    pooled      the mean of several classifiers' log likelihoods -> HMM. It is not in the papers.
 
-A *source* is one classifier on one view. With several, the last HMM multiplies their emissions.
+The papers have one classifier. With several, or with several views, each gives an `Output`. Lists here
+then have an entry for each output, and the last HMM multiplies their likelihoods.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from affstore.models.channels import Source, count_votes, sources
-from affstore.models.emissions import Emissions, Table
-from affstore.models.hmm import Chain, Evidence
-from affstore.models.recipe import Trial
-from affstore.models.votes import tally
-
-# Decodes the evidence of the channels of one source, given that source's place.
-DecodeChannels = Callable[[int, list[Evidence]], np.ndarray]
+from affstore.models.channels import ChannelDecoder, Output, Training
+from affstore.models.config import ModelConfig
+from affstore.models.emissions import Emissions
+from affstore.models.hmm import HMM, LogLikelihood
+from affstore.models.votes import Vote
 
 
 class Prediction(NamedTuple):
@@ -31,125 +30,168 @@ class Prediction(NamedTuple):
     featureless: int = 0  # how many of the units had no features
 
 
-@dataclass
-class LaterStages:
-    """One dimension's tables, for trials that share their channels."""
+@dataclass(frozen=True)
+class System(ABC):
+    name: ClassVar[str]
+    has_emissions: ClassVar[bool]  # if so, fitting it needs the first stage's outputs on the training units
+    hmm: HMM
+    ks: range
 
-    chain: Chain
-    trials: list[Trial]
-    k_max: int
-    channels: list[dict[int, Emissions]] = field(default_factory=list)  # per source, by k
-    fusion: list[list[Table]] = field(default_factory=list)  # per trial and source; for b and c
-    weight: float = 1.0  # of auto's evidence
+    @classmethod
+    @abstractmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self: ...
 
-    def fit(self, outputs: Sequence[np.ndarray], levels: np.ndarray, bounds: np.ndarray, seed: int) -> None:
-        """Count the emissions from the training units' outputs."""
-        seen = sources(outputs, self.chain)
-        ks = {trial.k_min for trial in self.trials if trial.system == "a"} | {*self._ks("b")}
-        self.channels = [
-            {k: source.fit_emissions(k, levels, seed) for k in source.channels(sorted(ks))} if ks else {}
-            for source in seen
-        ]
-        votes, n_levels = self._channel_votes(seen, self._decoding(bounds)), len(self.chain.start)
-        self.fusion = [
-            [count_votes(*vote, levels, n_levels) for vote in votes.get(trial, [])] for trial in self.trials
-        ]
-
+    @abstractmethod
     def predict(
-        self, outputs: Sequence[np.ndarray], bounds: np.ndarray, *, probabilities: bool
-    ) -> dict[Trial, Prediction]:
-        seen = sources(outputs, self.chain)
-        evidence = self.evidence(seen, self._decoding(bounds))
-        paths = list(self.chain.decode(list(evidence.values()), bounds)) if evidence else []
-        predictions = {
-            trial: Prediction(path, self.chain.posteriors(evidence[trial], bounds) if probabilities else None)
-            for trial, path in zip(evidence, paths, strict=True)
-        }
-        featureless = int((~np.any([source.present for source in seen], axis=0)).sum())
-        return {
-            trial: (predictions.get(trial) or self.vote(seen, trial.k_min, probabilities))._replace(
-                featureless=featureless
-            )
-            for trial in self.trials
-        }
+        self, outputs: Sequence[Output], decoder: ChannelDecoder, probabilities: bool
+    ) -> Prediction: ...
 
-    def vote(self, seen: list[Source], k: int, probabilities: bool) -> Prediction:
-        """The one-stage system. A unit with no features gets the commonest training level."""
+
+@dataclass(frozen=True)
+class OneStage(System):
+    """The first stage's own decision. A unit with no features gets the commonest training level."""
+
+    name = "one-stage"
+    has_emissions = False
+
+    @classmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self:
+        return cls(training.hmm, config.ks)
+
+    def predict(self, outputs: Sequence[Output], decoder: ChannelDecoder, probabilities: bool) -> Prediction:
+        channels = [output.channels(self.ks)[0] for output in outputs]
         shares = None
-        if probabilities or len(seen) > 1:
-            shares = _mean_present([source.shares(k) for source in seen])
-            shares[np.isnan(shares[:, 0])] = self.chain.start
-        levels = seen[0].decision(k) if shares is None or len(seen) == 1 else shares.argmax(axis=1)
-        return Prediction(np.where(levels < 0, self.chain.start.argmax(), levels).astype(np.int8), shares)
+        if probabilities or len(channels) > 1:
+            shares = _mean_present([channel.shares() for channel in channels])
+            shares[np.isnan(shares[:, 0])] = self.hmm.start
+        levels = channels[0].decision if shares is None or len(channels) == 1 else shares.argmax(axis=1)
+        return Prediction(np.where(levels < 0, self.hmm.start.argmax(), levels).astype(np.int8), shares)
 
-    def evidence(self, seen: list[Source], decode: DecodeChannels) -> dict[Trial, Evidence]:
-        """What the last HMM of each trial observes."""
-        votes, evidence = self._channel_votes(seen, decode), {}
-        for place, trial in enumerate(self.trials):
-            if trial.system == "auto":
-                evidence[trial] = self.pooled([one.output for one in seen]).times(self.weight)
-            elif trial.system != "one-stage":
-                observed = (
-                    [symbols for symbols, _ in votes[trial]]
-                    if trial in votes
-                    else [one.observation(trial.k_min) for one in seen]
-                )
-                tables = self.last_emissions(place)
-                evidence[trial] = Evidence.together(
-                    [one.evidence(found) for one, found in zip(tables, observed, strict=True)]
-                )
-        return evidence
 
-    def pooled(self, outputs: Sequence[np.ndarray]) -> Evidence:
-        """The mean of the sources' log evidence."""
-        return Evidence.of(_mean_present([source.log_ratios() for source in sources(outputs, self.chain)]))
+@dataclass(frozen=True)
+class HMMSystem(System):
+    """A system that ends in an HMM. Each says what that HMM observes."""
 
-    def last_emissions(self, place: int) -> Sequence[Emissions]:
-        """The emissions of the last HMM of `trials[place]`, per source."""
-        system, k = self.trials[place]
-        if system == "a":
-            return [by_k[k if k in by_k else 0] for by_k in self.channels]
-        return self.fusion[place] if system in ("b", "c") else []
+    @abstractmethod
+    def log_likelihood(self, outputs: Sequence[Output], decoder: ChannelDecoder) -> LogLikelihood: ...
 
-    def only(self, trial: Trial) -> "LaterStages":
-        """Just what one trial needs."""
-        place = self.trials.index(trial)
-        ks = {"a": [0, trial.k_min], "b": [0, *range(trial.k_min, self.k_max + 1)]}.get(trial.system, [])
-        channels = [{k: by_k[k] for k in ks if k in by_k} for by_k in self.channels]
-        return replace(self, trials=[trial], channels=channels, fusion=self.fusion[place : place + 1])
+    def predict(self, outputs: Sequence[Output], decoder: ChannelDecoder, probabilities: bool) -> Prediction:
+        observed = self.log_likelihood(outputs, decoder)
+        posteriors = self.hmm.posteriors(observed, decoder.offsets) if probabilities else None
+        return Prediction(self.hmm.decode(observed, decoder.offsets), posteriors)
 
-    def _channel_votes(
-        self, seen: list[Source], decode: DecodeChannels
-    ) -> dict[Trial, list[tuple[np.ndarray, int]]]:
-        """For each trial of b and c, and each source: the symbols of its channels' vote, and their number."""
-        votes: dict[Trial, list[tuple[np.ndarray, int]]] = {}
-        for system in {"b", "c"} & {trial.system for trial in self.trials}:
-            for place, source in enumerate(seen):
-                ks = source.channels(self._ks(system))
-                if system == "c":
-                    said = np.stack([source.decision(k) for k in ks])
-                else:
-                    said = decode(
-                        place, [self.channels[place][k].evidence(source.observation(k)) for k in ks]
-                    )
-                    said[:, ~source.present] = -1  # a channel that only bridged a unit knows nothing of it
-                # The channels run from k_max down, so one tally serves every k_min.
-                symbols = tally(said.T, np.ones(len(self.chain.start))).symbols
-                for trial in self.trials:
-                    if trial.system == system:
-                        voters = min(len(ks), self.k_max - trial.k_min + 1)
-                        votes.setdefault(trial, []).append((symbols[voters - 1], voters))
+
+@dataclass(frozen=True)
+class SystemA(HMMSystem):
+    """Fig. 8(a): an HMM observes k-NN's vote at one k."""
+
+    name = "a"
+    has_emissions = True
+    emissions: list[Emissions]
+
+    @classmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self:
+        channels = [output.channels(config.ks)[0] for output in training.outputs]
+        return cls(training.hmm, config.ks, [training.emissions(channel) for channel in channels])
+
+    def log_likelihood(self, outputs: Sequence[Output], decoder: ChannelDecoder) -> LogLikelihood:
+        return _joint(self.emissions, [output.channels(self.ks)[0].observation for output in outputs])
+
+
+@dataclass(frozen=True)
+class SystemB(HMMSystem):
+    """Fig. 8(b): an HMM decodes each k's channel, and a last HMM observes the vote of those HMMs."""
+
+    name = "b"
+    has_emissions = True
+    channel_emissions: list[list[Emissions]]
+    emissions: list[Emissions]
+
+    @classmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self:
+        channel_emissions = [
+            [training.emissions(channel) for channel in output.channels(config.ks)]
+            for output in training.outputs
+        ]
+        votes = cls.votes(training.outputs, config.ks, channel_emissions, training.decoder)
+        emissions: list[Emissions] = [vote.fit_emissions(training.levels) for vote in votes]
+        return cls(training.hmm, config.ks, channel_emissions, emissions)
+
+    def log_likelihood(self, outputs: Sequence[Output], decoder: ChannelDecoder) -> LogLikelihood:
+        votes = self.votes(outputs, self.ks, self.channel_emissions, decoder)
+        return _joint(self.emissions, [vote.observation for vote in votes])
+
+    @staticmethod
+    def votes(
+        outputs: Sequence[Output],
+        ks: range,
+        channel_emissions: list[list[Emissions]],
+        decoder: ChannelDecoder,
+    ) -> list[Vote]:
+        votes = []
+        for output, emissions in zip(outputs, channel_emissions, strict=True):
+            paths = [decoder.decode(*pair) for pair in zip(output.channels(ks), emissions, strict=True)]
+            votes.append(Vote(np.stack(paths), decoder.hmm.n_levels))
         return votes
 
-    def _ks(self, system: str) -> range:
-        lowest = min((trial.k_min for trial in self.trials if trial.system == system), default=self.k_max + 1)
-        return range(self.k_max, lowest - 1, -1)
 
-    def _decoding(self, bounds: np.ndarray) -> DecodeChannels:
-        return lambda _, evidence: self.chain.filtering().decode(evidence, bounds)
+@dataclass(frozen=True)
+class SystemC(HMMSystem):
+    """Fig. 8(c): an HMM observes the vote of k-NN's decisions at each k."""
+
+    name = "c"
+    has_emissions = True
+    emissions: list[Emissions]
+
+    @classmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self:
+        votes = cls.votes(training.outputs, config.ks, training.hmm.n_levels)
+        return cls(training.hmm, config.ks, [vote.fit_emissions(training.levels) for vote in votes])
+
+    def log_likelihood(self, outputs: Sequence[Output], decoder: ChannelDecoder) -> LogLikelihood:
+        votes = self.votes(outputs, self.ks, self.hmm.n_levels)
+        return _joint(self.emissions, [vote.observation for vote in votes])
+
+    @staticmethod
+    def votes(outputs: Sequence[Output], ks: range, n_levels: int) -> list[Vote]:
+        return [
+            Vote(np.stack([channel.decision for channel in output.channels(ks)]), n_levels)
+            for output in outputs
+        ]
+
+
+@dataclass(frozen=True)
+class Pooled(HMMSystem):
+    """An HMM takes the classifiers' own probabilities as its likelihoods, so it needs no emissions."""
+
+    name = "pooled"
+    has_emissions = False
+    weight: float  # up to 1, because the units of a sequence are not independent observations
+
+    @classmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self:
+        return cls(training.hmm, config.ks, config.evidence_weight)
+
+    def log_likelihood(self, outputs: Sequence[Output], decoder: ChannelDecoder) -> LogLikelihood:
+        ratios = [output.channels(self.ks)[0].log_ratios() for output in outputs]
+        return LogLikelihood.of(_mean_present(ratios) * self.weight)
+
+
+SYSTEM_CLASSES: dict[str, type[System]] = {
+    "one-stage": OneStage,
+    "a": SystemA,
+    "b": SystemB,
+    "c": SystemC,
+    "pooled": Pooled,
+}
+
+
+def _joint(emissions: Sequence[Emissions], observations: Sequence[np.ndarray]) -> LogLikelihood:
+    pairs = zip(emissions, observations, strict=True)
+    return LogLikelihood.joint([own.log_likelihood(observation) for own, observation in pairs])
 
 
 def _mean_present(parts: list[np.ndarray]) -> np.ndarray:
-    """The mean over the sources that have features for a unit; NaN where none has."""
+    """The mean over the outputs that have features for a unit; NaN where none has."""
     counts = np.sum([~np.isnan(part) for part in parts], axis=0)
     return np.nansum(parts, axis=0) / np.where(counts, counts, np.nan)

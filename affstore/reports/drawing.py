@@ -24,6 +24,7 @@ LOOKS: list[Look] = [
     {"color": "#E69F00", "marker": "s", "linestyle": "--"},
     {"color": "#0072B2", "marker": "^", "linestyle": "-"},
     {"color": "#009E73", "marker": "D", "linestyle": "-."},
+    {"color": "#CC79A7", "marker": "v", "linestyle": "--"},
     {"color": "#D55E00", "marker": "*", "linestyle": "-"},
 ]
 _STYLE = {

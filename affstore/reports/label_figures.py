@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
-from affstore.experiments.stored_runs import Row
+from affstore.experiments.results import Row
 from affstore.reports.drawing import GREY, LOOKS, Look, heatmap, panels, short
 
 MOST_IN_A_DIAGRAM = 3

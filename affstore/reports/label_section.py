@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from affstore.experiments.paper_statistics import FEWEST_LABEL_RUNS, mann_whitney
+from affstore.experiments.results import Row
 from affstore.experiments.significance import holm
-from affstore.experiments.stored_runs import Row
 from affstore.reports import drawing, label_figures
 from affstore.reports.parts import Figure, Heading, Note, Part, Table
 from affstore.reports.source import MOST_UNITS, Source

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from affstore.errors import OptionError
+from affstore.experiments.references import Runs
+from affstore.experiments.results import Row, find_row, k_text, result_rows
 from affstore.experiments.significance import SCORES
-from affstore.experiments.stored_runs import Row, find_row, k_text, result_rows
-from affstore.models.recipe import SYSTEMS
+from affstore.options.training import SYSTEMS
 from affstore.reports.parts import Heading, Note, Part, Table
 from affstore.reports.setting_section import setting_section
 from affstore.reports.settings import Setting, settings_of
@@ -15,11 +16,11 @@ from affstore.reports.source import Source
 _MOST_IN_DETAIL = 3
 
 
-def runs_section(source: Source, named: Sequence[str]) -> Iterator[Part]:
+def runs_section(source: Source, runs: Runs, named: Sequence[str]) -> Iterator[Part]:
     yield Heading("Runs", 2)
     rows = [row for row in result_rows(source.queries) if row["dimension"] in source.described]
     settings = settings_of(source.dataset, rows)
-    detailed = _asked_for(settings, rows, named) if named else _latest(settings)
+    detailed = _asked_for(settings, rows, runs, named) if named else _latest(settings)
     if not rows:
         yield Note(
             "There are no runs yet. `affstore train` or `affstore sweep` makes some; then write this "
@@ -85,9 +86,11 @@ def _latest(settings: Sequence[Setting]) -> list[Setting]:
     ]
 
 
-def _asked_for(settings: Sequence[Setting], rows: Sequence[Row], named: Sequence[str]) -> list[Setting]:
+def _asked_for(
+    settings: Sequence[Setting], rows: Sequence[Row], runs: Runs, named: Sequence[str]
+) -> list[Setting]:
     for reference in named:
-        row = find_row(rows, reference, "on this report's dataset and dimensions")
+        row = find_row(rows, runs, reference, "on this report's dataset and dimensions")
         setting = next(setting for setting in settings if row in setting.rows)
         if not setting.current:
             raise OptionError(

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
+from affstore.experiments.results import Row, system_name
 from affstore.experiments.significance import SCORES
-from affstore.experiments.stored_runs import Row, system_name
-from affstore.models.recipe import SYSTEMS
+from affstore.options.training import SYSTEMS
 from affstore.reports.drawing import GREY, LOOKS, WIDTH, Look, heatmap, legend, panels, short
 
 LOOK = dict(zip(SYSTEMS, LOOKS, strict=True))

@@ -7,8 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from affstore.experiments.observations import observation_names
+from affstore.experiments.results import Row, add_counts, k_text, system_name
 from affstore.experiments.significance import SCORES, caveats, holm, interval, paired
-from affstore.experiments.stored_runs import Row, add_counts, k_text, system_name
+from affstore.options.training import PAPER_SYSTEMS
 from affstore.reports import drawing, score_figures
 from affstore.reports.parts import Figure, Heading, Note, Part, Table
 from affstore.reports.settings import Setting
@@ -19,8 +20,7 @@ from affstore.reports.sweep_section import sweep_section
 def setting_section(source: Source, setting: Setting) -> Iterator[Part]:
     yield Heading(f"Setting {setting.number}: {setting.description}", 2)
     add_counts(source.queries, [row for rows in setting.shown.values() for row in rows])
-    if leak := setting.leak():
-        yield Note(leak)
+    yield from map(Note, setting.warnings())
     parts = [*_over_subjects(setting), *_gains(source, setting), *sweep_section(setting)]
     for dimension, rows in setting.shown.items():
         parts += [Heading(f"Dimension {dimension}"), *_timelines(source, dimension, rows)]
@@ -93,7 +93,7 @@ def _gains(source: Source, setting: Setting) -> Iterator[Part]:
         and (entropy := source.described[dimension]["entropy_rate"]) is not None
         # Any other pair differs in more than the HMM.
         for row in later
-        if row["system"] != "auto" and row["k_min"] == first["k_min"]
+        if row["system"] in PAPER_SYSTEMS and row["k_min"] == first["k_min"]
     ]
     if gains:
         yield Heading("Gain from the HMM")

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from affstore.errors import listing
-from affstore.experiments.options import TrainOptions
-from affstore.experiments.stored_runs import Row, usual_k
-from affstore.models.recipe import SYSTEMS
+from affstore.experiments.request import default_params
+from affstore.experiments.results import Row, usual_k
+from affstore.options.training import PAPER_SYSTEMS, SYSTEMS
 from affstore.warehouse.manifest import Dataset
 
 _PER_RUN = ("dataset", "dimension", "system", "k", "levels", "level_rule")
@@ -26,12 +25,8 @@ class Setting:
     @property
     def description(self) -> str:
         """The folds, and whatever else is not the default."""
-        usual = TrainOptions(dataset=self.dataset.name)
-        plain = usual.params() | {
-            "set": ",".join(self.dataset.feature_sets),
-            "k_max": str(usual.k_max),
-            "split": "",
-        }
+        usual = default_params(self.dataset.name)
+        plain = usual | {"set": ",".join(self.dataset.feature_sets), "k_max": _k_max(usual), "split": ""}
         told = {name: value for name, value in self.options.items() if value != plain.get(name)}
         return " ".join(f"{name}={value}" for name, value in told.items())
 
@@ -52,7 +47,7 @@ class Setting:
     def shown(self) -> dict[str, list[Row]]:
         """A row for each dimension and system: the one asked for, else the latest trained, else a sweep's."""
         trained = [row for row in self.rows if row["command"] != "sweep"]
-        ks = [row["k_min"] for row in trained + self.pinned if row["system"] != "auto"]
+        ks = [row["k_min"] for row in trained + self.pinned if row["system"] in PAPER_SYSTEMS]
         stand_ins = []
         for systems in self.swept.values():
             for rows in systems.values():
@@ -73,39 +68,31 @@ class Setting:
         rows += [row for shown in self.shown.values() for row in shown]
         return list({(row["dimension"], row["system"], row["k_min"]): row for row in rows}.values())
 
-    def leak(self) -> str | None:
-        """Say so if subjects are both fitted on and scored. It needs the shown rows' counts."""
-        scored = {name for rows in self.shown.values() for name in rows[0]["tally"].subjects if name}
-        entries = [entry for entry in self.dataset.sequences.values() if entry.subject in scored]
-        if "model" in self.options:
-            return (
-                "These are a saved model's scores. The run in MLflow says if it was fitted on these subjects."
-            )
-        if self.options["cv"] == "split":
-            fitted = set((self.options["fit_on"] or "train").split(","))
-            fitted -= set((self.options["score_on"] or "devel").split(","))
-            both = {entry.subject for entry in entries if entry.split in fitted}
-        else:
-            names = [entry.subject for entry in entries] if self.options["group_by"] == "sequence" else []
-            both = {name for name in set(names) if names.count(name) > 1}
-        if not both:
-            return None
-        return (
-            f"These folds let {len(both)} subject(s) be both fitted on and scored "
-            f"({listing(sorted(map(str, both)), 5)}), so the scores do not show how new people would fare."
-        )
+    def warnings(self) -> list[str]:
+        """Those stored with the rows shown."""
+        rows = [row for shown in self.shown.values() for row in shown]
+        found = list(dict.fromkeys(warning for row in rows for warning in row["warnings"] or ()))
+        if any(row["warnings"] is None for row in rows):
+            found.append("Runs from affstore 0.1.0 have their warnings only as tags in MLflow.")
+        return found
 
 
 def settings_of(dataset: Dataset, rows: Sequence[Row]) -> list[Setting]:
     """Numbered in the order of their first run, so that a later run renames no file."""
     found: dict[str, Setting] = {}
-    today = dataset.fingerprint
+    today, usual = dataset.fingerprint, default_params(dataset.name)
     for row in rows:
-        options = {name: value for name, value in row["options"].items() if name not in _PER_RUN}
-        if "k" in row["options"]:  # It bounds the channels of b and c.
-            options["k_max"] = row["options"]["k"].partition(":")[2]
+        # An option that an older run did not log had its default.
+        asked = row["request"] if row["command"] == "score" else usual | row["request"]
+        options = {name: value for name, value in asked.items() if name not in _PER_RUN}
+        if "k" in asked:  # It bounds the channels of b and c.
+            options["k_max"] = _k_max(asked)
         key = json.dumps([row["fingerprint"], options], sort_keys=True)
         if key not in found:
             found[key] = Setting(len(found) + 1, dataset, options, row["fingerprint"] == today)
         found[key].rows.append(row)
     return list(found.values())
+
+
+def _k_max(params: dict[str, str]) -> str:
+    return params["k"].partition(":")[2]

@@ -7,8 +7,8 @@ import numpy as np
 
 from affstore.errors import listing
 from affstore.experiments import paper_statistics
+from affstore.experiments.results import Row, k_text
 from affstore.experiments.significance import SCORES
-from affstore.experiments.stored_runs import Row, k_text
 from affstore.reports import score_figures
 from affstore.reports.parts import Figure, Heading, Note, Part, Table
 from affstore.reports.settings import Setting

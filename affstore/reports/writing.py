@@ -1,11 +1,9 @@
 """`report`: gathers the sections, and writes the page and the files beside it."""
 
 import logging
-import os
 import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ from typing import Any
 import jinja2
 
 from affstore.errors import OptionError, listing
-from affstore.options import build, check_choice, several
+from affstore.experiments.references import Runs
 from affstore.progress import track
 from affstore.reports import drawing, tables
 from affstore.reports.label_section import label_section
@@ -27,55 +25,61 @@ from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.queries import connect
 
 log = logging.getLogger("affstore")
+_IS_REPORT = re.compile(r"UTC by affstore \S+, from data with the fingerprint <code>")
+_FILES = re.compile(r'<meta name="affstore-files" content="([^"]*)">')
 _MOST_CELLS = 12_000  # of one table on the page
 _COMMAND = re.compile("`((?:affstore |compare |--)[^`]*)`")  # Other backticks are part of a name.
 
 
-@dataclass
-class ReportOptions:
-    output: str | os.PathLike[str] | None = None
-    figures: Any = ()
-    tables: Any = ()
-    dimension: Any = ()
-    sequence: Any = ()
-    run: Any = ()
-
-    def __post_init__(self) -> None:
-        for name in ("figures", "tables", "dimension", "sequence", "run"):
-            setattr(self, name, [str(value) for value in several(getattr(self, name))])
-        for kind in self.figures:
-            check_choice("figure format", kind, ("pdf", "png"))
-        for kind in self.tables:
-            check_choice("table format", kind, ("csv", "latex"))
-
-
-def report(warehouse: Warehouse, dataset: str, given: Mapping[str, Any]) -> Path:
-    options = build(ReportOptions, given)
-    page = Path(options.output or f"{_file_name(dataset)}-report.html").expanduser().resolve()
+def report(warehouse: Warehouse, runs: Runs, dataset: str, options: Mapping[str, Any]) -> Path:
+    """`options` holds every one of the `ReportOptions`."""
+    page = Path(options["output"] or f"{_file_name(dataset)}-report.html").expanduser().resolve()
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise OptionError(f"--output names a file that ends in .html, not {page}.")
     if warehouse.root.resolve() in page.parents:
         raise OptionError(f"{page} is inside the store's warehouse. Choose another place with --output.")
+    earlier = page.read_text(encoding="utf-8", errors="replace") if page.exists() else None
+    if earlier is not None and not _IS_REPORT.search(earlier):
+        _check_replaceable([page], options["replace"])
     with (
         warehouse.snapshot(dataset) as snapshot,
         connect(snapshot.root, {dataset: snapshot.dataset}) as queries,
     ):
-        source = Source(snapshot.dataset, queries, options.dimension, options.sequence)
-        parts = [*label_section(source), *runs_section(source, options.run)]
+        source = Source(snapshot.dataset, queries, options["dimension"], options["sequence"])
+        parts = [*label_section(source), *runs_section(source, runs, options["run"])]
     parts = [part for part in parts if not isinstance(part, Table) or part.records]
     _name_files(parts)
     files, pictures = _render(parts, options)
-    html = _page(snapshot.dataset, parts, pictures)
+    folder, ours = page.with_suffix(""), _written_beside(earlier, files)
+    _check_replaceable([folder / name for name in files if name not in ours], options["replace"])
+    html = _page(snapshot.dataset, parts, pictures, sorted({*ours, *files}))
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(html, encoding="utf-8")
         if files:
-            _write_beside(page.with_suffix(""), files)
+            _write_beside(folder, files)
     except OSError as error:
         raise OptionError(
             f"The report cannot be written ({error}). Choose another place with --output."
         ) from None
     return page
+
+
+def _written_beside(earlier: str | None, wanted: Collection[str]) -> list[str]:
+    """The files that an earlier report on this page wrote. One from 0.1.0 does not list them."""
+    if earlier is None or not _IS_REPORT.search(earlier):
+        return []
+    listed = _FILES.search(earlier)
+    return listed[1].split() if listed else list(wanted)
+
+
+def _check_replaceable(paths: Sequence[Path], replace: bool) -> None:
+    taken = [path for path in paths if path.exists()]
+    if taken and not replace:
+        raise OptionError(
+            f"The report would overwrite {listing(taken, 3)}, which no earlier report wrote. "
+            "Choose another place with --output, or pass --replace."
+        )
 
 
 def _file_name(text: str) -> str:
@@ -93,13 +97,13 @@ def _name_files(parts: Sequence[Part]) -> None:
             taken.add((part.kind, part.name.casefold()))
 
 
-def _render(parts: Sequence[Part], options: ReportOptions) -> tuple[dict[str, bytes], dict[str, str]]:
+def _render(parts: Sequence[Part], options: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, str]]:
     """The files that were asked for, and each figure's SVG for the page."""
     files: dict[str, bytes] = {}
     pictures, lacking = {}, []
     figures = [part for part in parts if isinstance(part, Figure)]
     for figure in track(figures, "Drawing", len(figures)):
-        drawn = drawing.render(figure, ["svg", *options.figures])
+        drawn = drawing.render(figure, ["svg", *options["figures"]])
         pictures[figure.name] = b64encode(drawn.files.pop("svg")).decode()
         files |= {f"{figure.name}.{kind}": content for kind, content in drawn.files.items()}
         lacking += [figure.name] if drawn.files and drawn.lacks_glyphs else []
@@ -110,14 +114,14 @@ def _render(parts: Sequence[Part], options: ReportOptions) -> tuple[dict[str, by
             listing(lacking, 3),
         )
     for table in (part for part in parts if isinstance(part, Table)):
-        if "csv" in options.tables:
+        if "csv" in options["tables"]:
             files[f"{table.name}.csv"] = csv_text(table.rows).encode()
-        if "latex" in options.tables:
+        if "latex" in options["tables"]:
             files[f"{table.name}.tex"] = tables.latex(table).encode()
     return files, pictures
 
 
-def _page(dataset: Dataset, parts: Sequence[Part], pictures: Mapping[str, str]) -> str:
+def _page(dataset: Dataset, parts: Sequence[Part], pictures: Mapping[str, str], beside: Sequence[str]) -> str:
     def first_cells(table: Table) -> tables.Cells:
         return tables.cells(table.rows.head(max(1, _MOST_CELLS // len(table.records[0]))))
 
@@ -130,6 +134,7 @@ def _page(dataset: Dataset, parts: Sequence[Part], pictures: Mapping[str, str]) 
         dataset=dataset,
         parts=parts,
         pictures=pictures,
+        beside=beside,
         subjects=len({entry.subject for entry in entries} - {None}),
         units=sum(entry.units for entry in entries),
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by affstore {__version__}",

@@ -18,8 +18,11 @@ class Connection(ExitStack):
         super().__init__()
         self._folder, self._create = folder, create
         self._tracker: Tracker | None = None
+
+    def check_ours(self) -> None:
+        """Refuse someone else's folder now, without waiting for MLflow."""
         if not os.environ.get("MLFLOW_TRACKING_URI"):
-            folder.check_ours()
+            self._folder.check_ours()
 
     def open(self) -> "Tracker":
         from affstore.tracking.tracker import tracking

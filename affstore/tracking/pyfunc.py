@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from affstore.errors import InputError
 from affstore.models.model import Model
-from affstore.models.storage import load_model
+from affstore.models.serialize import load_model
 
 DATA, REFERENCE = "data", ".uri"
 

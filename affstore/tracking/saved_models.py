@@ -1,7 +1,7 @@
 """Runs' models in MLflow: logging them, finding them again, and the registry's champion."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -10,17 +10,18 @@ from tempfile import TemporaryDirectory
 import mlflow.pyfunc
 import numpy as np
 from mlflow.entities import LoggedModelOutput
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from affstore.errors import NotFoundError, OptionError
 from affstore.models.model import Model
-from affstore.models.storage import save_model
+from affstore.models.serialize import save_model
 from affstore.tracking import pyfunc
 from affstore.tracking.tracker import Tracker
 
 CHAMPION = "champion"
-_SHARED_BYTES = 4_000_000  # on a server, a larger array is uploaded once for all the runs of a call
+SHARED_BYTES = 4_000_000  # on a server, a larger array is uploaded once for all the runs of a call
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -40,20 +41,17 @@ def log_models(tracker: Tracker, experiment: str, models: Mapping[str, Model]) -
         client.log_outputs(run_id, [LoggedModelOutput(record.model_id, 0)])
 
 
-def find_run(tracker: Tracker, reference: str) -> str:
-    """The run behind a run id or `name@alias`."""
-    if not isinstance(reference, str):
-        raise OptionError(f"Name a run id or name@alias, not a {type(reference).__name__}.")
-    if "@" not in reference:
-        return reference
-    if run_id := aliased_run(tracker, *reference.rsplit("@", 1)):
-        return run_id
-    raise NotFoundError(f"No registered model {reference!r}. `train --register NAME` makes NAME@{CHAMPION}.")
-
-
 def aliased_run(tracker: Tracker, name: str, alias: str) -> str | None:
+    return _registered_run(tracker.client.get_model_version_by_alias, name, alias)
+
+
+def versioned_run(tracker: Tracker, name: str, version: str) -> str | None:
+    return _registered_run(tracker.client.get_model_version, name, version)
+
+
+def _registered_run(find: Callable[[str, str], ModelVersion], name: str, which: str) -> str | None:
     try:
-        return tracker.client.get_model_version_by_alias(name, alias).run_id
+        return find(name, which).run_id
     except MlflowException as error:
         if error.error_code not in _ABSENT:
             raise
@@ -105,7 +103,7 @@ def _link(first_copies: dict[str, str], path: Path, array: np.ndarray) -> None:
 
 def _refer(first_copies: dict[str, str], location: str, path: Path, array: np.ndarray) -> None:
     own = f"{location}/{pyfunc.DATA}/{path.name}"
-    if array.nbytes < _SHARED_BYTES or first_copies.setdefault(path.name, own) == own:
+    if array.nbytes < SHARED_BYTES or first_copies.setdefault(path.name, own) == own:
         np.save(path, array)
     else:
         path.with_suffix(pyfunc.REFERENCE).write_text(json.dumps(first_copies[path.name]))

@@ -52,12 +52,16 @@ class Tracker:
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise
-            raise NotFoundError(
-                f"No run {run_id!r}. Give a whole id from the `results` view, or one like pain@champion."
-            ) from None
+            raise NotFoundError(f"MLflow has no run {run_id!r}.") from None
         if run.info.status != "FINISHED":
             raise NotFoundError(f"Run {run_id} did not finish, so it cannot be used.")
         return run
+
+    def runs_starting(self, start: str) -> list[str]:
+        """The ids that start with these hexadecimal digits."""
+        experiments = [found.experiment_id for found in self.client.search_experiments()]
+        runs = self.client.search_runs(experiments, f"attributes.run_id LIKE '{start}%'", max_results=5)
+        return [run.info.run_id for run in runs]
 
     def download(self, uri: str) -> Path:
         """A local path to an artifact. One that is local already is not copied."""

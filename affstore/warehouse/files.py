@@ -19,7 +19,7 @@ from affstore.errors import InputError, StoreError
 from affstore.timeline import Timeline
 from affstore.warehouse.levels import LevelRule
 
-_ROW_GROUP_CELLS = 2_000_000
+ROW_GROUP_CELLS = 2_000_000
 _LONGEST_NAME = 200  # bytes once escaped; file systems allow 255
 
 
@@ -76,7 +76,7 @@ def draft_features(scratch: Path, name: str, timeline: Timeline, batches: Iterab
 
     tables = map(as_table, batches)
     first = next(tables)
-    group = max(1, _ROW_GROUP_CELLS // first["vector"].dtype.size)  # type: ignore[attr-defined]
+    group = max(1, ROW_GROUP_CELLS // first["vector"].dtype.size)  # type: ignore[attr-defined]
     # Compressing measured floats saves about a tenth, and makes them four times slower to read.
     if timeline.units <= group:  # Polars writes three times as fast, but only a table that it has whole
         return draft_table(scratch, pl.concat([first, *tables]), compression="uncompressed", statistics=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from affstore.warehouse.files import draft_table, partition
+from affstore.warehouse.files import draft_table, partition, scanning
 from affstore.warehouse.transactions import Warehouse
 
 log = logging.getLogger("affstore")
@@ -18,7 +18,9 @@ RESULTS: dict[str, Any] = {
     "call_id": pl.String,  # shared by the runs of one command
     "finished": pl.Datetime("us"),  # UTC
     "fingerprint": pl.String,
-    "options": pl.String,  # JSON
+    "options": pl.String,  # JSON; for auto, with what it chose
+    "request": pl.String,  # the same before auto chose. This and `warnings` are NULL in format 1
+    "warnings": pl.List(pl.String),
     "scored": pl.String,  # a hash of the scored units and their levels: equal for runs that can be paired
     "dimension": pl.String,
     "system": pl.String,
@@ -48,6 +50,18 @@ PREDICTIONS: dict[str, Any] = {
     "probabilities": pl.List(pl.Float32),
     "expected_value": pl.Float64,
 }
+
+
+def run_ids(warehouse: Warehouse) -> set[str]:
+    """The runs that have results here."""
+    if not warehouse.exists():
+        return set()
+    with warehouse.reading() as manifest:
+        paths = [warehouse.root / file.path for dataset in manifest.values() for file in dataset.results]
+        if not paths:
+            return set()
+        with scanning(paths, schema={"run_id": pl.String}, extra_columns="ignore") as scan:
+            return set(scan.collect()["run_id"])
 
 
 def commit_results(

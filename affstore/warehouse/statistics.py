@@ -5,10 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from affstore.options import check_choice
 from affstore.warehouse.queries import Queries
 
-SCOPES = ("dataset", "subject", "sequence", "split")
 _RUN_LENGTHS = {"level": pl.Int64, "runs": pl.Int64, "mean_length": pl.Float64, "sd_length": pl.Float64}
 _COLUMNS: dict[str, Any] = {
     "dimension": pl.String,
@@ -27,7 +25,6 @@ _COLUMNS: dict[str, Any] = {
 
 def label_statistics(queries: Queries, by: str = "dataset") -> pl.DataFrame:
     """Describe the one dataset that `queries` is connected to."""
-    check_choice("scope", by, SCOPES)
     shares, transitions, runs = (
         _grouped(queries, f"{macro}_by", by) for macro in ("label_shares", "label_transitions", "run_lengths")
     )

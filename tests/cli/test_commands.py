@@ -11,13 +11,10 @@ import pytest
 from affstore_cli.main import main
 from click.testing import CliRunner
 
-from affstore import Store
-
 
 @pytest.mark.parametrize("name", main.commands)
-def test_every_command_has_an_example_and_a_method(name):
+def test_every_command_has_an_example(name):
     assert f"affstore {name}" in CliRunner().invoke(main, [name, "--help"]).output.partition("Example")[2]
-    assert callable(getattr(Store, name))
 
 
 @pytest.mark.parametrize(

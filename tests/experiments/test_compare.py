@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from affstore import AffstoreError, Store
-from affstore.experiments.stored_runs import find_row, usual_k
+from affstore.experiments.results import usual_k
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +82,6 @@ def test_too_few_subjects_give_no_p(cli, ids):
 def test_runs_that_cannot_be_paired_are_refused(store, ids, run, other, group_by, message):
     with pytest.raises(AffstoreError, match=message):
         store.compare(run.format(**ids), other.format(**ids), group_by=group_by)
-
-
-def test_an_ambiguous_start_is_refused():
-    with pytest.raises(AffstoreError, match="Several run ids"):
-        find_row([{"run_id": "ab1"}, {"run_id": "ab2"}], "ab")
 
 
 def test_a_sweep_stands_at_a_k_that_leaves_channels_to_fuse():

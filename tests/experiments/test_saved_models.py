@@ -41,10 +41,10 @@ def test_a_loaded_model_predicts_exactly_what_was_scored(lab, table, tmp_path, o
     assert not [path for path in lab.path.rglob("*") if path.suffix in (".pkl", ".pickle", ".joblib")]
 
 
-def test_what_the_saved_model_is_fitted_on(lab):
+def test_what_the_saved_model_is_fitted_on(lab, saved):
     for options, sequences in (({}, 18), ({"cv": 2}, 24), ({"fit_on": "train,devel"}, 24)):
         run = train(lab, **options)
-        assert len(lab.model(run).fitted.first[0].vectors) == sequences * 80
+        assert len(saved(run)["classifiers"][0][0]["vectors"]) == sequences * 80
     assert scored(lab, run)["predicted"].equals(scored(lab, train(lab))["predicted"])
 
 
@@ -62,6 +62,17 @@ def test_segments_and_challenge_files(lab, cli, tmp_path):
     assert [*parts["start"], 80 / 25] == pytest.approx([0, *parts["end"]])
     cli("predict", run, *devel, "--avec", tmp_path / "out")
     assert np.loadtxt(tmp_path / "out/S07_2_arousal.dat").tolist() == units["predicted"].to_list()
+
+
+def test_challenge_files_overwrite_only_when_told_to(lab, cli, tmp_path):
+    words = ("predict", train(lab), "--dataset", "d", "--split", "devel", "--avec", tmp_path / "out")
+    (tmp_path / "out").mkdir()
+    (truth := tmp_path / "out/S08_3_arousal.dat").write_text("mine")
+    assert "--replace" in cli(*words, code=1).stderr
+    assert [path.read_text() for path in truth.parent.iterdir()] == ["mine"]
+    cli(*words, "--replace")
+    assert len(np.loadtxt(truth)) == 80
+    cli(*words)  # the same content again loses nothing
 
 
 def test_a_mismatch_of_features_shows_the_difference(lab, table):

@@ -8,7 +8,7 @@ from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.multitest import multipletests
 
 from affstore.experiments import paper_statistics, significance
-from affstore.models.scores import unweighted_accuracy
+from affstore.models.metrics import unweighted_accuracy
 
 
 def test_anova_agrees_with_pingouin():

@@ -35,7 +35,7 @@ def test_nothing_is_fitted_on_held_out_features(lab, table):
     assert before.equals(after)
 
 
-def test_a_subject_on_both_sides_is_scaled_on_each_apart(lab, table):
+def test_a_subject_on_both_sides_is_scaled_by_the_training_side(lab, table):
     lab.ingest(
         table.with_columns(f0=pl.when(sequence="S02_2").then(pl.col("f0") * 50).otherwise("f0")),
         "e",
@@ -105,13 +105,13 @@ def test_each_fold_is_what_the_estimator_gives_on_its_arrays(lab, options):
     )
 
 
-def test_the_sample_is_seeded_and_the_hmm_still_counts_every_unit(lab):
+def test_the_sample_is_seeded_and_the_hmm_still_counts_every_unit(lab, saved):
     runs = [lab.train("d", sample=0.1, seed=seed, **ONE) for seed in (1, np.int64(1), 2)]
     first, again, other = (predictions(lab, rows) for rows in runs)
     assert first.equals(again)
     assert not first.equals(other)
-    fitted = lab.model(runs[0]["run_id"][0]).fitted
-    assert (len(fitted.first[0].vectors), fitted.later.chain.level_counts.sum()) == (144, 1440)
+    model = saved(runs[0]["run_id"][0])
+    assert (len(model["classifiers"][0][0]["vectors"]), model["hmm"]["level_counts"].sum()) == (144, 1440)
 
 
 @pytest.mark.parametrize("options", [{}, {"cv": 3, "scale": "none", "balance": True}])
@@ -129,12 +129,12 @@ def test_where_and_columns_equal_ingesting_less(lab, table):
     assert predictions(lab, chosen).equals(predictions(lab, lab.train("e", **ONE)))
 
 
-def test_unlabelled_units_are_predicted_but_not_scored(lab, table):
+def test_unlabelled_units_are_predicted_but_not_scored(lab, table, saved):
     lab.ingest(table.with_columns(arousal=pl.when(pl.col("time") > 0.39).then("arousal")), "e", **LABELS)
     rows = lab.train("e", system="b")
     assert rows["units"].to_list() == [6 * 70, 6 * 80]
     assert predictions(lab, rows)["predicted"].count() == 2 * 6 * 80
-    assert len(lab.model(rows["run_id"][0]).fitted.first[0].vectors) == 18 * 70
+    assert len(saved(rows["run_id"][0])["classifiers"][0][0]["vectors"]) == 18 * 70
     assert rows["confusion"][1].equals(lab.train("d", dimension="valence", system="b")["confusion"][0])
 
 
@@ -212,30 +212,30 @@ def test_expected_values_and_ccc(lab):
     )
 
 
-def test_runs_say_when_they_sampled_or_used_held_out_statistics(lab, cli, client, monkeypatch):
-    from affstore.experiments import training
-
-    monkeypatch.setattr(training, "most_units", lambda _: 1000)
-    result = cli(
-        "train",
-        "d",
-        "--dimension",
-        "arousal",
-        "--system",
-        "auto",
-        "--system",
-        "a",
-        "--classifier",
-        "svm",
-        "--json",
-        "--where",
-        "subject > 'S02'",
-    )
+def test_runs_say_when_they_sampled_or_used_held_out_statistics(lab, people, cli, client):
+    lab.ingest(people(3, units=2600, signal=9), "e", label="y")
+    words = ("--system", "one-stage", "--classifier", "svm", "--scale", "subject", "--json")
+    result = cli("train", "e", *words)
     tags = client.get_run(result.rows[0]["run_id"]).data.tags
-    assert "too few" in tags["auto_reason"]
-    assert "subject's own feature means" in result.stderr
-    assert "sampled" not in tags
-    assert "svm at most 1,000" in cli("train", "d", "--system", "one-stage", "--classifier", "svm").stderr
+    assert "svm at most 5,000" in tags["sampled"]
+    assert "subject's own feature means" in tags["own_statistics"]
+    assert tags["sampled"] in result.stderr and tags["own_statistics"] in result.stderr
+    assert (
+        not {"sampled", "own_statistics"}
+        & client.get_run(lab.train("d", **ONE)["run_id"][0]).data.tags.keys()
+    )
+
+
+def test_without_tracking_nothing_is_written_and_the_rows_hold_the_models(lab, cli):
+    files = sorted(lab.path.rglob("*"))
+    rows, swept = lab.train("d", track=False), lab.sweep("d", k="8:20", track=False)
+    model = rows["model"][2]
+    assert lab.score(model, "d", track=False)["confusion"][0].equals(rows["confusion"][2])
+    assert cli("train", "d", "--no-track", "--json").rows[0]["ua"] == rows["ua"][0]
+    assert sorted(lab.path.rglob("*")) == files
+    assert rows.drop("model", "run_id").equals(lab.train("d").drop("run_id"))
+    assert rows.drop("model", "ccc").equals(swept.filter(k_min=9))
+    assert repr(model) == "Model(dimension='arousal', system='b', levels=2, features=10, dataset='d')"
 
 
 AWKWARD = {
@@ -289,9 +289,9 @@ def test_a_dimension_with_no_labels_is_left_out_or_refused_by_name(lab, table, c
         ({"k": "20:9"}, OptionError, "MIN:MAX"),
         ({"k": 10**9}, OptionError, "limit of 500"),
         ({"k": 400, "sample": 0.1}, InputError, "there are 144"),
-        ({"jobs": "2"}, OptionError, "--jobs cannot be"),
-        ({"sample": True}, OptionError, "--sample cannot be"),
-        ({"system": [["a"]]}, OptionError, "Unknown system"),
+        ({"jobs": "2"}, OptionError, "--jobs is a whole number"),
+        ({"sample": True}, OptionError, "--sample is a number"),
+        ({"system": [["a"]]}, OptionError, "Choose from 'one-stage'"),
         ({"delay": 1000}, OptionError, "longer than every sequence"),
         ({"cv": 1}, OptionError, "--cv is"),
         ({"sample": 3}, OptionError, "--sample"),
@@ -304,6 +304,7 @@ def test_a_dimension_with_no_labels_is_left_out_or_refused_by_name(lab, table, c
         ({"where": "subject = 'S01'"}, InputError, "two subjects or more"),
         ({"fit_on": "devel"}, OptionError, "leaves nothing"),
         ({"register": "m"}, OptionError, "one model"),
+        ({"register": "m", "track": False}, OptionError, "needs a run"),
     ],
 )
 def test_bad_options_are_refused_and_log_nothing(lab, options, error, message):

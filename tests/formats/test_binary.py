@@ -254,7 +254,7 @@ def test_a_pandas_store_is_refused(parse):
 
 def test_a_merged_cell_holds_for_its_whole_range(parse, sheet, monkeypatch):
     monkeypatch.setattr(table, "BLOCK_CELLS", 6)
-    monkeypatch.setattr(xlsx, "_CHUNK", 7)
+    monkeypatch.setattr(xlsx, "CHUNK", 7)
     rows = [
         ["Pilot"],
         ["mood", "a", "b"],

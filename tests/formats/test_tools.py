@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from affstore import InputError
-from affstore.formats.table import normalised
+from affstore.names import normalised
 
 NAN = np.nan
 FACEREADER = (

@@ -7,11 +7,9 @@ from dataclasses import fields
 import numpy as np
 import polars as pl
 import pytest
-from affstore_cli.main import main
 
 from affstore import InputError
 from affstore.ingest import read_features
-from affstore.ingest.options import OPTIONS
 from affstore.ingest.spec import FileSpec, IngestSpec, LabelSpec
 
 FIRST = {
@@ -197,9 +195,7 @@ def test_every_field_of_a_spec_is_stored():
     assert IngestSpec.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
 
 
-def test_the_command_line_has_the_same_options_under_headings(cli):
-    flags = {option.name for option in main.commands["ingest"].params} - {"path", "dataset", "output"}
-    assert flags == set(OPTIONS)
+def test_the_help_groups_the_options_under_headings(cli):
     text = cli("ingest", "--help").stdout
     assert text.index("Common options:") < text.index("--label COLUMN") < text.index("Time and alignment:")
 

@@ -171,7 +171,7 @@ def test_bad_input_is_refused(store, raw, text, options, message):
     [
         ({"lable": "y"}, "Did you mean 'label'"),
         ({"header": "yes"}, "--header is 'yes'"),
-        ({"trim": -1}, "--trim is a number of rows"),
+        ({"trim": -1}, "--trim is a whole number from 0"),
         ({"units": "clips"}, "--units is"),
         ({"feature_rate": 0}, "above 0"),
         ({"encoding": "klingon"}, "not a text encoding"),

@@ -69,11 +69,13 @@ def test_the_four_systems_match_scikit_learn_with_hmmlearn(data):
         assert np.array_equal(fit_predict(data, system=system, k="4:8")[0], levels[count:]), system
 
 
-@pytest.mark.parametrize("system", ["one-stage", "a", "b", "c", "auto"])
+@pytest.mark.parametrize("system", ["one-stage", "a", "b", "c", "pooled", "auto"])
 def test_every_system_takes_four_levels(data, system):
     predicted, truth = fit_predict(data, (-0.7, 0, 0.7), system=system)
     assert set(predicted) == {0, 1, 2, 3}
-    assert balanced_accuracy_score(truth, predicted) > 0.33
+    # Moving the answers along in time keeps their shares and runs, and leaves only chance.
+    by_chance = [balanced_accuracy_score(truth, np.roll(predicted, shift)) for shift in range(50, 850, 10)]
+    assert balanced_accuracy_score(truth, predicted) > max(by_chance)
 
 
 @pytest.mark.parametrize(
@@ -167,16 +169,6 @@ def test_units_with_no_features_are_bridged_or_take_the_commonest_level():
     lost[70:75] = np.nan
     for system, level in (("one-stage", 0), ("a", 1), ("b", 1), ("c", 1), ("auto", 1)):
         assert set(MultiStageClassifier(system).fit(lost, levels).predict(lost)[70:75]) == {level}
-
-
-def test_auto_stops_scaling_by_subject_where_that_would_erase_the_signal():
-    levels = np.repeat(np.arange(12) % 2, 60)
-    features = np.random.default_rng(0).normal(levels[:, None], 1, (720, 3))
-    choice = MultiStageClassifier("auto").fit(features, levels, [60] * 12).choice_
-    assert choice["scale"] == "standard"
-    assert "12 training subjects" in choice["reason"]
-    few = MultiStageClassifier("auto").fit(features, levels, [60] * 12, np.arange(12) // 4).choice_
-    assert (few["scale"], "too few" in few["reason"]) == ("subject", True)
 
 
 def test_the_supervised_hmm_matches_counted_tables_in_hmmlearn():

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
-from affstore import InputError
+from affstore import InputError, MultiStageClassifier
 from affstore.models import neighbours
-from affstore.models.neighbours import Pool, Shortlists
+from affstore.models.neighbours import Index, NeighbourGraph
 
 
 def by_definition(pool, queries, k):
@@ -15,7 +15,7 @@ def by_definition(pool, queries, k):
 def test_matches_scikit_learn():
     pool, queries = np.split(np.random.default_rng(0).normal(size=(1500, 30)).astype("f4"), [1100])
     expected = NearestNeighbors(n_neighbors=20, algorithm="ball_tree").fit(pool).kneighbors(queries)[1]
-    assert np.array_equal(Pool(pool, 20).search(queries), expected)
+    assert np.array_equal(Index(pool, 20).search(queries), expected)
 
 
 AWKWARD = {
@@ -35,34 +35,34 @@ AWKWARD = {
 def test_order_is_by_float64_distance_then_row(kind):
     vectors = AWKWARD[kind](np.random.default_rng(1)).astype("f4")
     pool, queries = vectors[:-30], vectors[-30:]
-    assert np.array_equal(Pool(vectors, 7).search_itself(), by_definition(vectors, vectors, 7))
-    assert np.array_equal(Pool(pool, 7).search(queries), by_definition(pool, queries, 7))
+    assert np.array_equal(Index(vectors, 7).search_itself(), by_definition(vectors, vectors, 7))
+    assert np.array_equal(Index(pool, 7).search(queries), by_definition(pool, queries, 7))
 
 
-def test_a_narrowed_screen_changes_nothing(monkeypatch):
-    monkeypatch.setattr(neighbours, "_WORTH_NARROWING", 0)
+def test_a_bound_on_few_axes_changes_nothing(monkeypatch):
+    monkeypatch.setattr(neighbours, "WORTH_TUNING", 0)
     random = np.random.default_rng(2)
     vectors = (
         random.normal(size=(2000, 4)) @ random.normal(size=(4, 200)) + random.normal(0, 0.02, (2000, 200))
     ).astype("f4")
-    pool = Pool(vectors, 3)
+    pool = Index(vectors, 3)
     assert np.array_equal(pool.search_itself(), by_definition(vectors, vectors, 3))
-    assert pool._screen.axes.shape[1] < 50
+    assert pool.bound.axes.shape[1] < 50
     assert np.array_equal(
         pool.search(vectors[:99] + 0.1), by_definition(vectors, vectors[:99] + np.float32(0.1), 3)
     )
 
 
-def test_shortlists_give_each_folds_own_neighbours():
+def test_the_graph_gives_each_folds_own_neighbours():
     random = np.random.default_rng(3)
     vectors, rows = random.integers(0, 6, (800, 4)).astype("f4"), np.arange(800) * 2
-    shortlists = Shortlists.of(rows, vectors, 5)
+    graph = NeighbourGraph.of(rows, vectors, 5)
     for share in (0.95, 0.3):
         keep = random.random(800) < share
-        found = shortlists.search_within(rows[keep], vectors[keep], Pool(vectors[keep], 5))
+        found = graph.search_within(rows[keep], vectors[keep], 5)
         assert np.array_equal(found, by_definition(vectors[keep], vectors[keep], 5))
 
 
 def test_k_larger_than_the_pool_is_refused():
-    with pytest.raises(InputError, match=r"k = 9 .* there are 4\. Lower --k"):
-        Pool(np.zeros((4, 2), "f4"), 9)
+    with pytest.raises(InputError, match=r"k = 9 .* there are 4\. Lower k"):
+        MultiStageClassifier("a").fit(np.eye(4), [0, 0, 1, 1])

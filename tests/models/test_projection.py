@@ -4,14 +4,15 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from affstore.models import projection, readers
+from affstore.models.frames import find_sequences
 from affstore.models.projection import fit_projection
 from affstore.models.readers import ArrayReader
-from affstore.models.scaling import GroupScaled, RunningScaled
+from affstore.models.scaling import GroupScaling
 
 
 @pytest.fixture(autouse=True)
 def short_batches(monkeypatch):
-    monkeypatch.setattr(readers, "_BATCH_CELLS", 2000)
+    monkeypatch.setattr(readers, "BATCH_CELLS", 2000)
 
 
 @pytest.fixture
@@ -27,8 +28,10 @@ def fit(features, standard=True, components="none"):
     )
 
 
-def read(reader, count):
-    return np.vstack([batch for _, batch in reader.batches(np.ones(count, bool))])
+def scale_by(by, features, lengths, subjects=None):
+    data = find_sequences([ArrayReader(features)], len(features), {}, lengths, subjects, {})
+    (reader,) = GroupScaling(by).views(data, data.everything())
+    return np.vstack([batch for _, batch in reader.batches(np.ones(len(features), bool))])
 
 
 @pytest.mark.parametrize("missing", [False, True])
@@ -36,7 +39,7 @@ def read(reader, count):
 @pytest.mark.parametrize(("standard", "components"), [(True, 5), (False, 5), (True, 0.95)])
 def test_matches_scikit_learn(monkeypatch, features, standard, components, float32, missing):
     if float32:
-        monkeypatch.setattr(projection, "_FLOAT32_WIDTH", 0)
+        monkeypatch.setattr(projection, "FLOAT32_WIDTH", 0)
     if missing:
         features[400::7, 3] = np.nan
     scaled = np.nan_to_num(StandardScaler(with_std=standard).fit_transform(features.astype(float)))
@@ -84,14 +87,14 @@ def test_a_row_projects_alike_in_any_batch():
 def test_group_scaling_uses_each_groups_own_rows(features):
     groups = np.repeat([0, 1, 0], 200)
     features[10] = np.nan
-    found = read(GroupScaled(ArrayReader(features), groups), 600)
+    found = scale_by("subject", features, [200] * 3, "aba")
     for group in (0, 1):
         expected = StandardScaler().fit_transform(features[groups == group].astype(float))
         np.testing.assert_allclose(found[groups == group], expected, atol=1e-9)
 
 
 def test_running_scaling_uses_the_sequence_so_far(features):
-    found = read(RunningScaled(ArrayReader(features), np.repeat([0, 1], 300)), 600)
+    found = scale_by("running", features, [300, 300])
     for first, unit in [(0, 150), (0, 299), (300, 305)]:
         expected = StandardScaler().fit_transform(features[first : unit + 1].astype(float))[-1]
         np.testing.assert_allclose(found[unit], expected, atol=1e-8)

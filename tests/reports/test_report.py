@@ -128,6 +128,20 @@ def test_one_subject_has_no_interval_and_is_said_to_be_on_both_sides(lab, table,
     assert "setting1-paired-tests" not in written.tables
 
 
+def test_a_report_overwrites_only_what_an_earlier_report_wrote(lab, cli, tmp_path):
+    (page := tmp_path / "paper.html").write_text("mine")
+    words = ("report", "d", "--dimension", "arousal", "-o", page)
+    assert "--replace" in cli(*words, code=1).stderr
+    assert page.read_text() == "mine"
+    cli(*words, "--replace", "--tables", "csv")
+    table = min((tmp_path / "paper").iterdir())
+    (own := table.with_suffix(".tex")).write_text("mine")
+    assert own.name in cli(*words, "--tables", "latex", code=1).stderr
+    assert own.read_text() == "mine"
+    cli(*words)
+    cli(*words, "--tables", "csv")
+
+
 def test_other_kinds_of_run_have_settings_of_their_own(lab, table, report):
     rows = table.filter(pl.col("subject") < "S06").drop("split", "valence")
     rows = rows.with_columns(pl.when(pl.col("subject") != "S04").then("arousal"))  # S04 is unlabelled
@@ -140,7 +154,7 @@ def test_other_kinds_of_run_have_settings_of_their_own(lab, table, report):
     lab.score(logistic, "e")
     written = report("e")
     assert [name[0] for name in written.settings] == ["3", "2", "1"]
-    assert written["settings"]["options"][0].startswith("classifier=logistic ")
+    assert written["settings"]["options"][0] == "where=subject <> 'S05' cv=4 classifier=logistic"
     assert written["scores"].select("group", "system", "k").rows()[:3] == [
         (1, "b", ""),  # k plays no part without neighbours
         (1, "a", "9"),

@@ -18,7 +18,7 @@ def test_a_run_holds_its_parameters_scores_and_matrices(lab, client, tmp_path):
     assert len({run.info.run_name for run in runs}) == 8
     (row,) = rows.filter(dimension="valence", system="a").to_dicts()
     run = client.get_run(row["run_id"])
-    assert (run.info.status, run.info.run_name) == ("FINISHED", "valence a k=4 scale=subject cv=split")
+    assert (run.info.status, run.info.run_name) == ("FINISHED", "valence a k=4 cv=split scale=subject")
     assert {
         "k": "4:7",
         "scale": "subject",

@@ -98,7 +98,7 @@ def test_runs_go_to_a_team_server_when_one_is_named(lab, cli, tmp_path, monkeypa
     team.mkdir()
     shutil.move(lab.path / "mlruns/mlflow.db", team)
     shutil.rmtree(lab.path / "mlruns")
-    monkeypatch.setattr(saved_models, "_SHARED_BYTES", 1000)
+    monkeypatch.setattr(saved_models, "SHARED_BYTES", 1000)
     command = ("mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1)
     with running(*command, cwd=team, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
         until(lambda: listening(port), pause=0.1)

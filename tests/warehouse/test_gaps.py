@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from affstore import InputError
+from affstore.ingest.spec import IngestSpec
 
 STRETCH, STRETCHES = 10, 12
 UNITS = np.arange(STRETCH * STRETCHES)
@@ -67,7 +68,7 @@ def test_training_and_decoding_restart_at_gaps(store, corpus, clock, options):
 def test_auto_validates_with_restarts_at_gaps(store, corpus):
     corpus("time")
     models = [store.model(store.train(name, system="auto")["run_id"][0]) for name in ("gaps", "cut")]
-    found, expected = (re.search(r"has UA \S{5}", model.fitted.choice["reason"])[0] for model in models)
+    found, expected = (re.search(r"has UA \S{5}", model.provenance.search["reason"])[0] for model in models)
     assert found == expected
 
 
@@ -108,10 +109,11 @@ def test_a_model_refuses_a_plainly_different_rate(store, commit, sequence):
     def at(step, name, split="devel"):
         return sequence(name, y, x=y + len(name), split=split, time=np.arange(60) * step)
 
-    commit(at(1, "a", "train"), at(0.8, "bb", "train"), at(1.4, "ccc"), spec=lambda _: {"units": [1]})
-    run = store.train("d", system="a", register="m")["run_id"][0]
+    spec = IngestSpec(units="1").to_dict()
+    commit(at(1, "a", "train"), at(0.8, "bb", "train"), at(1.4, "ccc"), spec=lambda _: spec)
+    run = store.train("d", system="a", columns="x", register="m")["run_id"][0]
     model = store.model(run)
-    assert (model.steps, model.spec) == (pytest.approx((0.8, 1)), {"units": [1]})
+    assert (model.inputs.steps, model.inputs.spec) == (pytest.approx((0.8, 1)), spec)
     assert len(store.predict(run, dataset="d")) == 180
     commit(at(0.02, "fast"))
     message = r"0\.8 to 1 s \(1 to 1\.25 Hz\).*0\.02 s \(50 Hz\) in fast\. .*--units SECONDS"

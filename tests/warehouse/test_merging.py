@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from affstore import InputError, NotFoundError, OptionError, StoreError
+from affstore.warehouse import Warehouse
 
 
 def ratings(values, sequence="s", **columns):
@@ -149,7 +150,7 @@ def test_features_are_read_in_bounded_batches_across_sets(lab, table, monkeypatc
     ).to_numpy()
     for cells in (300, 2000):
         monkeypatch.setattr(snapshots, "BATCH_CELLS", cells)
-        with lab._warehouse.snapshot("d") as snapshot:
+        with Warehouse(lab.path / "warehouse").snapshot("d") as snapshot:
             assert (
                 max(batch.size for _, batch in snapshot.features(list(snapshot.dataset.sequences)).batches())
                 <= cells
@@ -168,7 +169,7 @@ def test_features_are_read_in_bounded_batches_across_sets(lab, table, monkeypatc
 
 
 def test_long_and_short_sequences_read_back_together(store, table, monkeypatch):
-    monkeypatch.setattr("affstore.warehouse.files._ROW_GROUP_CELLS", 300)
+    monkeypatch.setattr("affstore.warehouse.files.ROW_GROUP_CELLS", 300)
     rows = table.filter((pl.col("subject") > "S04") | (pl.col("time") < 1))
     rows = rows.with_columns(f0=pl.when(pl.col("f1").rank() % 9 > 0).then("f0"))
     store.ingest(rows, "d", label="arousal")

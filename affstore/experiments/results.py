@@ -6,8 +6,10 @@ from statistics import median_low
 from typing import Any
 
 from affstore.errors import NotFoundError, OptionError, listing
+from affstore.experiments.references import Runs, split_k
 from affstore.experiments.significance import Tally
-from affstore.models.recipe import Recipe
+from affstore.options.declaration import defaults
+from affstore.options.training import ModelOptions
 from affstore.warehouse.queries import Queries
 
 Row = dict[str, Any]  # of `stored_results`: a run, or one k of a sweep's run
@@ -17,7 +19,10 @@ _LARGE = "confusion, subjects, subject_confusions, emissions"
 def result_rows(queries: Queries) -> list[Row]:
     """Every row, oldest first, without the columns that `add_counts` reads."""
     query = f"SELECT * EXCLUDE ({_LARGE}) FROM stored_results ORDER BY finished, dimension, run_id, k_min"
-    return [row | {"options": json.loads(row["options"])} for row in queries.rows(query).to_dicts()]
+    return [
+        row | {"options": json.loads(row["options"]), "request": json.loads(row["request"] or row["options"])}
+        for row in queries.rows(query).to_dicts()
+    ]
 
 
 def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
@@ -32,27 +37,22 @@ def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
         wanted[counts["run_id"], counts["k_min"]].update(counts, tally=tally)
 
 
-def find_row(rows: Sequence[Row], reference: str, place: str = "here") -> Row:
-    """`reference` is a run id or its start, followed for a sweep's run by `:K` to choose its k_min."""
-    start, _, k = str(reference).strip().partition(":")
-    found = [row for row in rows if start and row["run_id"].startswith(start)]
-    ids = sorted({row["run_id"] for row in found})
-    if not ids:
-        raise NotFoundError(
-            f"No run {start!r} has results {place}. To list those that do: "
-            'affstore sql "select distinct run_id, dataset, dimension, system, command from results"'
-        )
-    if len(ids) > 1:
-        raise OptionError(f"Several run ids start with {start!r}: {listing(ids, 4)}. Give more of it.")
+def find_row(rows: Sequence[Row], runs: Runs, reference: str, place: str = "here") -> Row:
+    """`reference` names a run. For a sweep's run, `:K` may follow to choose its k_min."""
+    name, k = split_k(reference)
+    run_id = runs.find(name)
+    found = [row for row in rows if row["run_id"] == run_id]
+    if not found:
+        raise NotFoundError(f"Run {run_id} has no results {place}.")
     by_k = {str(row["k_min"]): row for row in found}
     if k and k not in by_k:
-        raise OptionError(f"Run {ids[0]} has no k_min {k!r}. It has: {listing(by_k, 20)}.")
+        raise OptionError(f"Run {run_id} has no k_min {k!r}. It has: {listing(by_k, 20)}.")
     return by_k[k or str(usual_k([row["k_min"] for row in found]))]
 
 
 def usual_k(ks: Collection[int], wanted: int | None = None) -> int:
     """The k that stands for a sweep: the nearest to `train`'s. Its best k would flatter it."""
-    aim = wanted or Recipe().k_min
+    aim = wanted or defaults(ModelOptions)["k"][0]
     if not wanted and aim >= max(ks):  # At the largest k, b and c have one channel and nothing to fuse.
         return median_low(ks)
     return min(ks, key=lambda k: abs(k - aim))

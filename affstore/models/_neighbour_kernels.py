@@ -18,7 +18,7 @@ class Best(NamedTuple):
 
     distances: np.ndarray  # (queries, k) float64, squared
     rows: np.ndarray  # (queries, k) int32
-    limits: np.ndarray  # (queries,) float32: the k-th distance, in the units of the bounds, rounded up
+    limits: np.ndarray  # (queries,) float32: the k-th distance, on the scale of the bounds, rounded up
 
     @classmethod
     def empty(cls, queries: int, k: int) -> "Best":
@@ -29,28 +29,29 @@ class Best(NamedTuple):
 @njit(cache=True, nogil=True)
 def scan_tiles(
     tiles: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
+    query_matrix: np.ndarray,
+    pool_matrix: np.ndarray,
     queries: np.ndarray,
     pool: np.ndarray,
     pool_rows: np.ndarray,
-    unit: float,
+    scale: float,
     best: Best,
-    mirror: bool,
+    symmetric: bool,
 ) -> None:
     """Update `best` from each (first query, first column) in `tiles`.
 
-    `left[i] @ right[j]` bounds `unit` times the squared distance of `queries[i]` and `pool[pool_rows[j]]`.
-    With `mirror` the queries are the pool, and a tile off the diagonal also serves as its own transpose.
+    `query_matrix[i] @ pool_matrix[j]` bounds `scale` times the squared distance of `queries[i]` and
+    `pool[pool_rows[j]]`. If `symmetric`, the queries are the pool, and a tile off the diagonal also serves as
+    its own transpose.
     """
     space = np.empty(TILE * TILE, np.float32)
     closed = np.full(TILE, -np.inf, np.float32)
     distances, rows, limits = best
     for top, first in tiles:
-        height, width = min(TILE, len(left) - top), min(TILE, len(right) - first)
+        height, width = min(TILE, len(query_matrix) - top), min(TILE, len(pool_matrix) - first)
         bounds = space[: height * width].reshape(height, width)
-        np.dot(left[top : top + height], right[first : first + width].T, bounds)
-        both = mirror and top != first
+        np.dot(query_matrix[top : top + height], pool_matrix[first : first + width].T, bounds)
+        both = symmetric and top != first
         column_limits = limits[first : first + width] if both else closed[:width]
         for i in range(height):
             query = top + i
@@ -64,17 +65,16 @@ def scan_tiles(
                     if bounds[i, j] <= limits[query] or bounds[i, j] <= column_limits[j]:
                         row = pool_rows[first + j]
                         distance = _distance(queries, query, pool, row)
-                        _offer(distances, rows, limits, query, row, distance, unit)
+                        _offer(distances, rows, limits, query, row, distance, scale)
                         if both:
-                            _offer(distances, rows, limits, row, query, distance, unit)
+                            _offer(distances, rows, limits, row, query, distance, scale)
 
 
 @njit(cache=True, nogil=True, fastmath={"nnan"}, inline="always")
 def _any_within(bounds: np.ndarray, i: int, start: int, end: int, limit: float, others: np.ndarray) -> bool:
     found = False
-    for j in range(
-        np.uint64(start), np.uint64(end)
-    ):  # unsigned and without an early exit, so that it vectorises
+    # Unsigned and without an early exit, so that it vectorises.
+    for j in range(np.uint64(start), np.uint64(end)):
         found |= (bounds[i, j] <= limit) | (bounds[i, j] <= others[j])
     return found
 
@@ -96,7 +96,7 @@ def _offer(
     query: int,
     row: int,
     distance: float,
-    unit: float,
+    scale: float,
 ) -> None:
     last = place = distances.shape[1] - 1
     if distance < distances[query, last] or (distance == distances[query, last] and row < rows[query, last]):
@@ -107,4 +107,4 @@ def _offer(
             distances[query, place], rows[query, place] = distances[query, place - 1], rows[query, place - 1]
             place -= 1
         distances[query, place], rows[query, place] = distance, row
-        limits[query] = distances[query, last] * unit * (1 + 1e-6) + 1e-30
+        limits[query] = distances[query, last] * scale * (1 + 1e-6) + 1e-30

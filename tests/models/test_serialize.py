@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from affstore import StoreError
-from affstore.models.storage import load_model, save_model
+from affstore.models.serialize import load_model, save_model
 
 
 @pytest.fixture
@@ -30,12 +30,12 @@ def test_a_model_of_format_1_predicts_as_it_did_and_again_as_format_2(old, tmp_p
         found = pl.DataFrame(model.columns(model.predict(pl.read_parquet(old / "input.parquet"))))
         assert found.select("predicted", "name").rows() == expected.select("predicted", "name").rows()
         np.testing.assert_allclose(found.drop("name"), expected.drop("name"), atol=1e-6)
-        assert (model.spec, model.steps) == (None, None)
-    assert second.about == first.about
-    assert first.about["delay"] == (0.08 if name == "late-fusion" else 0)
+        assert (model.inputs.spec, model.inputs.steps) == (None, None)
+    assert second.provenance == first.provenance
+    assert first.target.delay == (0.08 if name == "late-fusion" else 0)
     assert list(json.loads((tmp_path / "new/model.json").read_text())) == [
         *("format_version", "inputs", "target", "preprocess", "classifiers"),
-        *("system", "hmm", "emissions", "provenance"),
+        *("system", "hmm", "provenance"),
     ]
 
 

@@ -8,9 +8,8 @@ from affstore.models.hmm import count_table
 def confusions(truth: np.ndarray, predicted: np.ndarray, groups: np.ndarray, n_levels: int) -> np.ndarray:
     """A confusion matrix for each group of units, numbered from 0. Unlabelled units do not count."""
     rows = np.where(truth < 0, -1, groups * n_levels + truth)
-    return count_table(rows, predicted, (groups.max() + 1) * n_levels, n_levels).reshape(
-        -1, n_levels, n_levels
-    )
+    counts = count_table(rows, predicted, (groups.max() + 1) * n_levels, n_levels)
+    return counts.reshape(-1, n_levels, n_levels)
 
 
 def weighted_accuracy(confusion: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The HMM's inner loops. `bounds` holds the first row of each stretch without gaps, then the total."""
+"""The HMM's inner loops. `offsets` holds the first row of each stretch without gaps, then the total."""
 
 import numpy as np
 from numba import njit
@@ -8,53 +8,52 @@ from numba import njit
 def viterbi(
     log_start: np.ndarray,
     log_transitions: np.ndarray,
-    tables: np.ndarray,
+    table: np.ndarray,
     symbols: np.ndarray,
-    bounds: np.ndarray,
+    offsets: np.ndarray,
 ) -> np.ndarray:
-    """The best path of every channel through every sequence: (channels, units). A tie is the lower level.
+    """The best path through every stretch. A tie is the lower level.
 
-    Unit t of channel c has the log evidence `tables[c, symbols[c, t]]`, one value for each level.
+    Unit t has the log likelihoods `table[symbols[t]]`, one for each level.
     """
     levels = len(log_start)
-    paths = np.empty(symbols.shape, np.int8)
-    came_from = np.empty((np.diff(bounds).max(), levels), np.int8)
+    path = np.empty(len(symbols), np.int8)
+    came_from = np.empty((np.diff(offsets).max(), levels), np.int8)
     scores, updated = np.empty(levels), np.empty(levels)
-    for channel in range(len(symbols)):
-        for sequence in range(len(bounds) - 1):
-            first, end = bounds[sequence], bounds[sequence + 1]
+    for stretch in range(len(offsets) - 1):
+        first, end = offsets[stretch], offsets[stretch + 1]
+        for level in range(levels):
+            scores[level] = log_start[level] + table[symbols[first], level]
+        for unit in range(first + 1, end):
+            symbol = symbols[unit]
             for level in range(levels):
-                scores[level] = log_start[level] + tables[channel, symbols[channel, first], level]
-            for unit in range(first + 1, end):
-                symbol = symbols[channel, unit]
-                for level in range(levels):
-                    best, source = scores[0] + log_transitions[0, level], 0
-                    for before in range(1, levels):
-                        score = scores[before] + log_transitions[before, level]
-                        if score > best:
-                            best, source = score, before
-                    updated[level] = best + tables[channel, symbol, level]
-                    came_from[unit - first, level] = source
-                for level in range(levels):
-                    scores[level] = updated[level]
-            state = int(np.argmax(scores))
-            for unit in range(end - 1, first, -1):
-                paths[channel, unit] = state
-                state = came_from[unit - first, state]
-            paths[channel, first] = state
-    return paths
+                best, source = scores[0] + log_transitions[0, level], 0
+                for before in range(1, levels):
+                    score = scores[before] + log_transitions[before, level]
+                    if score > best:
+                        best, source = score, before
+                updated[level] = best + table[symbol, level]
+                came_from[unit - first, level] = source
+            for level in range(levels):
+                scores[level] = updated[level]
+        state = int(np.argmax(scores))
+        for unit in range(end - 1, first, -1):
+            path[unit] = state
+            state = came_from[unit - first, state]
+        path[first] = state
+    return path
 
 
 @njit(cache=True, nogil=True)
 def posteriors(
-    start: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, bounds: np.ndarray, lag: int
+    start: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, offsets: np.ndarray, lag: int
 ) -> np.ndarray:
     """P(level | the sequence up to `lag` units later): (units, levels). A negative lag uses all of it."""
     levels = len(start)
     beliefs = np.empty(likelihoods.shape)
     future, scratch = np.empty((1, levels)), np.empty(levels)
-    for sequence in range(len(bounds) - 1):
-        first, end = bounds[sequence], bounds[sequence + 1]
+    for stretch in range(len(offsets) - 1):
+        first, end = offsets[stretch], offsets[stretch + 1]
         for unit in range(first, end):
             for level in range(levels):
                 prior = start[level] if unit == first else 0.0

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
-from affstore.models import scores
+from affstore.models import metrics
 
 
 # Meng & Bianchi-Berthouze 2014: the confusion matrices of Table III, with their WA from Table II.
@@ -20,14 +20,14 @@ from affstore.models import scores
     ],
 )
 def test_table_iii(confusion, percent):
-    assert 100 * scores.weighted_accuracy(np.array(confusion)) == pytest.approx(percent, abs=0.06)
+    assert 100 * metrics.weighted_accuracy(np.array(confusion)) == pytest.approx(percent, abs=0.06)
 
 
 def test_table_v():
     pain = np.array([[130, 8239], [1195, 38834]])
     found = [
         score(pain)
-        for score in (scores.weighted_accuracy, scores.unweighted_accuracy, scores.majority_accuracy)
+        for score in (metrics.weighted_accuracy, metrics.unweighted_accuracy, metrics.majority_accuracy)
     ]
     assert np.round(found, 3).tolist() == [0.805, 0.493, 0.827]
 
@@ -35,15 +35,15 @@ def test_table_v():
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
 def test_ua_is_over_the_levels_present():
     truth, predicted = np.random.default_rng(0).integers([[-1], [0]], [[3], [4]], (2, 500))
-    (confusion,) = scores.confusions(truth, predicted, np.zeros(500, int), 4)
+    (confusion,) = metrics.confusions(truth, predicted, np.zeros(500, int), 4)
     known = truth >= 0
     assert np.array_equal(confusion, confusion_matrix(truth[known], predicted[known]))
-    assert scores.unweighted_accuracy(confusion) == pytest.approx(
+    assert metrics.unweighted_accuracy(confusion) == pytest.approx(
         balanced_accuracy_score(truth[known], predicted[known])
     )
 
 
 def test_concordance_falls_with_a_shift_that_correlation_ignores():
     truth = np.array([1.0, 2, 3, np.nan])
-    assert scores.concordance(truth, np.array([1.0, 2, 3, 9])) == pytest.approx(1)
-    assert scores.concordance(truth, np.array([2.0, 3, 4, 9])) == pytest.approx((4 / 3) / (4 / 3 + 1))
+    assert metrics.concordance(truth, np.array([1.0, 2, 3, 9])) == pytest.approx(1)
+    assert metrics.concordance(truth, np.array([2.0, 3, 4, 9])) == pytest.approx((4 / 3) / (4 / 3 + 1))

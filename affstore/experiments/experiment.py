@@ -1,0 +1,143 @@
+"""Preparing a request's data: its folds, and for each dimension the labels and features that may be used."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from affstore.errors import InputError, listing
+from affstore.experiments import leaks
+from affstore.experiments.columns import choose_columns, without
+from affstore.experiments.folds import Plan, plan_folds
+from affstore.experiments.request import Request
+from affstore.experiments.selection import Truth, select
+from affstore.models.data import Sequences
+from affstore.models.inputs import Columns, split_views
+from affstore.result_warnings import Warnings
+from affstore.warehouse.snapshots import Snapshot
+
+log = logging.getLogger("affstore")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Dimensions that are fitted together, on the same folds and features."""
+
+    plan: Plan
+    columns: Columns
+    data: Sequences
+    truths: dict[str, Truth]
+    warnings: dict[str, Warnings]  # by dimension
+
+    def level_names(self, dimension: str) -> list[str]:
+        return self.plan.selection.dataset.rule(dimension).names
+
+    def level_values(self, dimension: str, train: np.ndarray) -> np.ndarray | None:
+        """Each level's mean training value, for ratings that a rule has cut into levels."""
+        rule = self.plan.selection.dataset.rule(dimension)
+        if not rule.cuts:
+            return None
+        levels, values = self.truths[dimension]
+        known = self.data.per_unit(train) & (levels >= 0)
+        counts = np.bincount(levels[known], minlength=len(rule.names))
+        sums = np.bincount(levels[known], values[known], len(rule.names))
+        # A level that training never saw stands for its cut point.
+        return np.where(counts, sums / np.maximum(counts, 1), [rule.cuts[0], *rule.cuts])
+
+
+def prepare(snapshot: Snapshot, request: Request) -> tuple[Request, list[Experiment]]:
+    """Returns the request with the defaults that depend on the data filled in, and its experiments.
+
+    There is one experiment, unless a feature gives away some of the dimensions and not the others.
+    """
+    dataset, common = snapshot.dataset, Warnings()
+    offered = select(snapshot, request.where, warnings=common)
+    columns = choose_columns(dataset, request.set, request.columns)
+    dimensions = list(request.dimension or dataset.dimensions)
+    for name in dimensions:
+        dataset.rule(name)
+    if not dimensions:
+        raise InputError(f"Dataset {dataset.name!r} has no labels. Ingest some with --label.")
+    plan = plan_folds(offered, dimensions, request, common)
+    _check_folds(plan, columns, common)
+    truths = plan.selection.truths(dimensions, request.delay)
+    warnings = {name: Warnings(common) for name in dimensions}
+    truths = _learnable(truths, plan, warnings, named=bool(request.dimension))
+    groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name, left_out in _features_to_leave_out(plan, columns, list(truths), request, warnings).items():
+        groups[left_out].append(name)
+    experiments = []
+    for left_out, names in groups.items():
+        kept = without(columns, left_out)
+        data = plan.selection.sequences(split_views(kept, late_fusion=request.fuse == "late"))
+        experiments.append(Experiment(plan, kept, data, {name: truths[name] for name in names}, warnings))
+    return replace(request, dimension=tuple(truths), cv=plan.cv, set=tuple(columns)), experiments
+
+
+def _check_folds(plan: Plan, columns: Columns, warnings: Warnings) -> None:
+    selection, overlap = plan.selection, leaks.Overlap()
+    for train, held_out in plan.folds:
+        fitted = leaks.provenance_of(selection.part(train), columns)
+        overlap.update(leaks.find_overlap(fitted, selection.part(held_out), columns))
+    overlap.warn(warnings)
+    if None in selection.subjects:
+        log.info("Some subjects are unknown, so a person on both sides would go unnoticed.")
+
+
+def _learnable(
+    truths: dict[str, Truth], plan: Plan, warnings: dict[str, Warnings], *, named: bool
+) -> dict[str, Truth]:
+    """Leave out the dimensions that cannot be modelled, which is an error if they were asked for by name."""
+    problems, lengths = {}, plan.selection.lengths
+    scored = np.repeat(np.any([fold.held_out for fold in plan.folds], axis=0), lengths)
+    for name, (levels, _) in truths.items():
+        rule = plan.selection.dataset.rule(name)
+        trained = (levels[np.repeat(fold.train, lengths)] for fold in plan.folds)
+        seen = np.array([np.bincount(own[own >= 0], minlength=len(rule.names)) for own in trained])
+        if not seen.any(axis=1).all() or not (levels[scored] >= 0).any():
+            problems[name] = f"{name!r} has no labels on one side of the split"
+            continue
+        if np.count_nonzero(seen.sum(axis=0)) < 2:
+            problems[name] = f"{name!r} has only one level to learn from under its rule, {rule}"
+            continue
+        lacking = [rule.names[level] for level in np.flatnonzero(seen.min(axis=0) == 0)]
+        if lacking:
+            warnings[name].add(
+                "unseen_level", f"A training side has no unit of {name!r} at level {listing(lacking)}."
+            )
+        if (levels < 0).any():
+            unlabelled = f"{(levels < 0).sum():,}"
+            log.info(
+                "%s units have no %r label, so they are neither learnt from nor scored.", unlabelled, name
+            )
+    if problems and (named or len(problems) == len(truths)):
+        raise InputError("; ".join(problems.values()) + ".")
+    for problem in problems.values():
+        log.warning("%s, so it is left out.", problem)
+    return {name: truth for name, truth in truths.items() if name not in problems}
+
+
+def _features_to_leave_out(
+    plan: Plan, columns: Columns, dimensions: list[str], request: Request, warnings: dict[str, Warnings]
+) -> dict[str, tuple[str, ...]]:
+    """For each dimension, the features that give it away, but for those that --columns names."""
+    trained = plan.selection.part(np.any([fold.train for fold in plan.folds], axis=0))
+    left_out = {}
+    for name, copies in leaks.label_features(trained, columns, trained.truths(dimensions)).items():
+        left_out[name] = tuple(column for column in copies if column not in request.columns)
+        kept = [column for column in copies if column in request.columns]
+        if not without(columns, left_out[name]):
+            raise InputError(
+                f"Every feature gives away {name!r}: {listing(left_out[name])}. "
+                "To use one all the same, name it with --columns."
+            )
+        if left_out[name]:
+            warnings[name].add(
+                "features_left_out",
+                f"Left out of the features for {name!r}, as they give it away: {listing(left_out[name])}. "
+                "To keep one, name it: --columns '*' --columns NAME.",
+            )
+        if kept:
+            warnings[name].add("label_features", leaks.label_features_warning(name, kept))
+    return left_out

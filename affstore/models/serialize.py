@@ -1,0 +1,303 @@
+"""A model as files, without pickle: `model.json`, `.npy` arrays, and skops files for scikit-learn learners.
+
+The keys written here are the stored format. The names of classes and fields are not.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affstore.errors import StoreError, listing
+from affstore.models.emissions import Categorical, Emissions, GaussianMixtures
+from affstore.models.first_stage import Classifier, FirstStage
+from affstore.models.hmm import HMM, Prior
+from affstore.models.inputs import Inputs
+from affstore.models.knn import KNN, Pool
+from affstore.models.learners import Learner, Linear
+from affstore.models.migration import from_format_1
+from affstore.models.model import Model, Provenance, Target
+from affstore.models.pipeline import Pipeline
+from affstore.models.projection import Projection
+from affstore.models.ranges import Ranges
+from affstore.models.scaling import GroupScaling
+from affstore.models.systems import OneStage, Pooled, System, SystemA, SystemB, SystemC
+from affstore.models.trees import Trees
+
+MODEL_FORMAT = 2
+_INLINE_CELLS = 2000
+_TRUSTED = ("sklearn.", "numpy.", "scipy.")
+Document = dict[str, Any]
+
+
+def save_model(model: Model, folder: Path, write: Callable[[Path, np.ndarray], None] = np.save) -> None:
+    """Arrays are named by their content, so `write` can tell one that it has already written elsewhere."""
+    folder.mkdir(parents=True, exist_ok=True)
+    document = {"format_version": MODEL_FORMAT, **_Writer(folder, write).model(model)}
+    (folder / "model.json").write_text(json.dumps(document))
+
+
+def load_model(locate: Callable[[str], Path], trusted: Sequence[str] = ()) -> Model:
+    """`locate` gives the path of each file by its name. `trusted` names classes from outside scikit-learn."""
+    try:
+        document = json.loads(locate("model.json").read_bytes())
+        if document["format_version"] > MODEL_FORMAT:
+            raise StoreError("This model was saved by a newer affstore. Upgrade affstore to load it.")
+        if document["format_version"] == 1:
+            document = from_format_1(document)
+        return _Reader(locate, trusted).model(document)
+    except (OSError, EOFError, ValueError, LookupError, TypeError) as error:
+        raise StoreError(
+            f"The model's files are missing or damaged ({error}). `retrain` rebuilds it."
+        ) from None
+
+
+@dataclass(frozen=True)
+class _Writer:
+    folder: Path
+    write: Callable[[Path, np.ndarray], None]
+
+    def model(self, model: Model) -> Document:
+        pipeline, target, provenance = model.pipeline, model.target, model.provenance
+        hmm = pipeline.system.hmm
+        return {
+            "inputs": self.inputs(model.inputs),
+            "target": {
+                "dimension": target.dimension,
+                "rule": target.rule,
+                "level_names": target.level_names,
+                "level_values": self.array(target.level_values),
+                "delay": target.delay,
+            },
+            "preprocess": {
+                "group_scaling": self.scaling(pipeline.scaling),
+                "views": [self.projection(stage.projection) for stage in pipeline.first_stages],
+            },
+            "classifiers": [list(map(self.classifier, stage.classifiers)) for stage in pipeline.first_stages],
+            "system": self.system(pipeline.system),
+            "hmm": {
+                "level_counts": self.array(hmm.prior.counts),
+                "transition_counts": self.array(hmm.transition_counts),
+                "decoder": hmm.decoder,
+                "lag": hmm.lag,
+                "balance": hmm.prior.balance,
+            },
+            "provenance": {
+                "dataset": provenance.dataset,
+                "sequences": provenance.sequences,
+                "subjects": provenance.subjects,
+                "recordings": provenance.recordings,
+                "search": provenance.search,
+                "from_format_1": provenance.from_format_1,
+            },
+        }
+
+    def inputs(self, inputs: Inputs) -> Document:
+        return {
+            "feature_sets": [{"name": key, "columns": own} for key, own in inputs.feature_sets.items()],
+            "missing_markers": inputs.markers,
+            "spec": inputs.spec,
+            "clocks": inputs.clocks,
+            "steps": inputs.steps,
+            "ranges": [
+                {"low": self.array(view.low), "high": self.array(view.high), "rms": self.array(view.rms)}
+                for view in inputs.ranges
+            ],
+        }
+
+    def scaling(self, scaling: GroupScaling) -> Document:
+        return {
+            "by": scaling.by,
+            "subjects": scaling.subjects,
+            "means": list(map(self.array, scaling.means)),
+            "scales": list(map(self.array, scaling.factors)),
+            "min_units": scaling.min_units,
+        }
+
+    def system(self, system: System) -> Document:
+        stored: Document = {"name": system.name, "k_min": system.ks[0], "k_max": system.ks[-1]}
+        if isinstance(system, SystemA | SystemB | SystemC):
+            stored["emissions"] = list(map(self.emissions, system.emissions))
+        if isinstance(system, SystemB):
+            stored["channel_emissions"] = [list(map(self.emissions, own)) for own in system.channel_emissions]
+        if isinstance(system, Pooled):
+            stored["evidence_weight"] = system.weight
+        return stored
+
+    def projection(self, projection: Projection) -> Document:
+        return {
+            "mean": self.array(projection.mean),
+            "scale": self.array(projection.factor),
+            "components": self.array(projection.axes),
+        }
+
+    def classifier(self, classifier: Classifier) -> Document:
+        if isinstance(classifier, Learner):
+            return self.learner(classifier)
+        pool, levels = classifier.pool, self.array(classifier.levels)
+        return {"type": "knn", "k": pool.k, "vectors": self.array(pool.vectors), "levels": levels}
+
+    def learner(self, learner: Learner) -> Document:
+        estimator, common = learner.estimator, {"levels": self.array(learner.seen)}
+        if isinstance(estimator, Linear):
+            return common | {
+                "type": "linear",
+                "coefficients": self.array(estimator.coefficients),
+                "intercepts": self.array(estimator.intercepts),
+            }
+        if isinstance(estimator, Trees):
+            return common | {
+                "type": "trees",
+                "baseline": self.array(estimator.baseline),
+                "roots": self.array(estimator.roots),
+                "nodes": self.array(estimator.nodes),
+                "node_values": self.array(estimator.node_values),
+            }
+        import skops.io
+
+        path = self.folder / f"learner{len(list(self.folder.glob('*.skops')))}.skops"
+        skops.io.dump(estimator, path)
+        return common | {"type": "skops", "file": path.name}
+
+    def emissions(self, emissions: Emissions) -> Document:
+        if isinstance(emissions, Categorical):
+            return {"type": "categorical", "probabilities": self.array(emissions.probabilities)}
+        return {
+            "type": "gaussian_mixture",
+            "weights": self.array(emissions.weights),
+            "means": self.array(emissions.means),
+            "precisions_cholesky": self.array(emissions.precisions_cholesky),
+            "low": self.array(emissions.low),
+            "high": self.array(emissions.high),
+        }
+
+    def array(self, array: np.ndarray | None) -> Any:
+        if array is None:
+            return None
+        if array.size <= _INLINE_CELLS:
+            return {"values": array.ravel().tolist(), "dtype": array.dtype.name, "shape": array.shape}
+        content = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+        content.update(np.ascontiguousarray(array).data)
+        path = self.folder / f"{content.hexdigest()[:24]}.npy"
+        self.write(path, array)
+        return {"npy": path.name}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    locate: Callable[[str], Path]
+    trusted: Sequence[str]
+
+    def model(self, document: Document) -> Model:
+        target, provenance, preprocess = document["target"], document["provenance"], document["preprocess"]
+        system = self.system(document["system"], self.hmm(document["hmm"]))
+        stages = tuple(
+            FirstStage(self.projection(view), [self.classifier(one, system.hmm.n_levels) for one in own])
+            for view, own in zip(preprocess["views"], document["classifiers"], strict=True)
+        )
+        return Model(
+            Pipeline(self.scaling(preprocess["group_scaling"]), stages, system),
+            self.inputs(document["inputs"], late_fusion=len(stages) > 1),
+            Target(
+                dimension=target["dimension"],
+                level_names=target["level_names"],
+                level_values=self.array(target["level_values"]),
+                rule=target["rule"],
+                delay=target["delay"],
+            ),
+            Provenance(
+                dataset=provenance["dataset"],
+                sequences=provenance["sequences"],
+                subjects=provenance["subjects"],
+                recordings=provenance["recordings"],
+                search=provenance["search"],
+                from_format_1=provenance["from_format_1"],
+            ),
+        )
+
+    def inputs(self, stored: Document, late_fusion: bool) -> Inputs:
+        return Inputs(
+            feature_sets={one["name"]: one["columns"] for one in stored["feature_sets"]},
+            late_fusion=late_fusion,
+            markers=stored["missing_markers"],
+            spec=stored["spec"],
+            clocks=stored["clocks"],
+            steps=tuple(stored["steps"]) if stored["steps"] else None,
+            ranges=[
+                Ranges(self.array(view["low"]), self.array(view["high"]), self.array(view["rms"]))
+                for view in stored["ranges"]
+            ],
+        )
+
+    def scaling(self, stored: Document) -> GroupScaling:
+        return GroupScaling(
+            by=stored["by"],
+            subjects=stored["subjects"],
+            means=list(map(self.array, stored["means"])),
+            factors=list(map(self.array, stored["scales"])),
+            min_units=stored["min_units"],
+        )
+
+    def projection(self, stored: Document) -> Projection:
+        return Projection(
+            mean=self.array(stored["mean"]),
+            factor=self.array(stored["scale"]),
+            axes=self.array(stored["components"]),
+        )
+
+    def classifier(self, stored: Document, n_levels: int) -> Classifier:
+        if stored["type"] == "knn":
+            return KNN(Pool(self.array(stored["vectors"]), stored["k"]), self.array(stored["levels"]))
+        return Learner(self.estimator(stored), self.array(stored["levels"]), n_levels)
+
+    def estimator(self, stored: Document) -> Any:
+        if stored["type"] == "linear":
+            return Linear(self.array(stored["coefficients"]), self.array(stored["intercepts"]))
+        if stored["type"] == "trees":
+            return Trees(*(self.array(stored[key]) for key in ("baseline", "roots", "nodes", "node_values")))
+        return _load_learner(self.locate(stored["file"]), self.trusted)
+
+    def hmm(self, stored: Document) -> HMM:
+        prior = Prior(self.array(stored["level_counts"]), stored["balance"])
+        return HMM(prior, self.array(stored["transition_counts"]), stored["decoder"], stored["lag"])
+
+    def system(self, stored: Document, hmm: HMM) -> System:
+        ks = range(stored["k_min"], stored["k_max"] + 1)
+        if stored["name"] == "one-stage":
+            return OneStage(hmm, ks)
+        if stored["name"] == "pooled":
+            return Pooled(hmm, ks, stored["evidence_weight"])
+        emissions = list(map(self.emissions, stored["emissions"]))
+        if stored["name"] == "b":
+            channels = [list(map(self.emissions, own)) for own in stored["channel_emissions"]]
+            return SystemB(hmm, ks, channels, emissions)
+        return {"a": SystemA, "c": SystemC}[stored["name"]](hmm, ks, emissions)
+
+    def emissions(self, stored: Document) -> Emissions:
+        if stored["type"] == "categorical":
+            return Categorical(self.array(stored["probabilities"]))
+        keys = ("weights", "means", "precisions_cholesky", "low", "high")
+        return GaussianMixtures(*(self.array(stored[key]) for key in keys))
+
+    def array(self, stored: Document | None) -> Any:
+        if stored is None:
+            return None
+        if "npy" in stored:
+            return np.load(self.locate(stored["npy"]), allow_pickle=False)
+        return np.array(stored["values"], stored["dtype"]).reshape(stored["shape"])
+
+
+def _load_learner(path: Path, trusted: Sequence[str]) -> Any:
+    import skops.io
+
+    needed = skops.io.get_untrusted_types(file=path)
+    if others := [name for name in needed if not name.startswith(_TRUSTED) and name not in trusted]:
+        raise StoreError(
+            f"Loading this model would run {listing(others)}. If you trust that code, "
+            f"load it with store.model(..., trusted={others})."
+        )
+    return skops.io.load(path, trusted=needed)
