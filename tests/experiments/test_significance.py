@@ -39,7 +39,7 @@ def test_post_hoc_holm_and_one_tailed_agree_with_libraries():
 def test_tests_over_subjects_agree_with_scipy():
     hits = np.random.default_rng(2).integers(10, 40, (2, 8, 2))
     counts = np.where(np.eye(2), hits[..., None], 50 - hits[..., None])
-    run, other = (significance.Tally.of(list("abcdefgh"), one) for one in counts)
+    run, other = (significance.Tally.of(list("abcdefgh"), one, cross_validated=False) for one in counts)
     both = np.concatenate(counts)
 
     def gain(x, y):
@@ -48,11 +48,8 @@ def test_tests_over_subjects_agree_with_scipy():
     theirs = stats.permutation_test((np.arange(8), np.arange(8, 16)), gain, permutation_type="samples")
     ours = significance.paired(run, other, "ua")
     assert (ours["difference"], ours["p"]) == pytest.approx((theirs.statistic, theirs.pvalue))
-    level = 1 - 2 * stats.norm.sf(np.sqrt(8 / 7) * stats.t.ppf(0.975, 7))
-    drawn = stats.bootstrap(
-        (hits[0].sum(axis=1) / 100,), np.mean, confidence_level=level, method="percentile", rng=0
-    )
-    assert significance.interval(run, "wa") == pytest.approx(drawn.confidence_interval, abs=0.01)
+    gains = (hits[0] - hits[1]).sum(axis=1) / 100
+    assert ours["p_wilcoxon"] == pytest.approx(stats.wilcoxon(gains).pvalue)
     few = [significance.Tally.of(list("abcde"), one[:5]) for one in counts]
     assert significance.paired(*few, "ua")["p"] is None
 
@@ -136,14 +133,83 @@ def test_a_few_label_runs_give_no_p():
     assert paper_statistics.mann_whitney([3000], [10] * 50 + [20])["p"] is None
 
 
-def test_ua_interval_agrees_with_scipy():
+def _tally(hits, units=100, **keywords):
+    """Subjects with as many units, and as many hits, at each of two levels."""
+    hits = np.asarray(hits)[:, None, None]
+    confusions = np.where(np.eye(2), hits, np.reshape(units, (-1, 1, 1)) - hits)
+    return significance.Tally.of(range(len(hits)), confusions, **keywords)
+
+
+@pytest.mark.parametrize("score", significance.SCORES)
+def test_cross_validated_tests_are_scipys_t_tests_with_more_variance(score):
+    gains = np.array([9, 14, -3, 0, 22, 9, 5, -1, 17, 11, 0, 6])
+    ours = significance.paired(_tally(50 + gains), _tally([50] * 12), score)
+    ranks = np.zeros(12)
+    ranks[gains != 0] = stats.rankdata(np.abs(gains[gains != 0]))
+    for name, values in (("p", gains), ("p_wilcoxon", np.sign(gains) * ranks)):
+        t = stats.ttest_1samp(values, 0).statistic / np.sqrt(1 + 5 / 4)
+        assert ours[name] == pytest.approx(2 * stats.t.sf(t, 11))
+
+
+@pytest.mark.parametrize("count", range(6, 11))
+def test_a_large_consistent_gain_reaches_the_exact_tests_smallest_p_and_no_less(count):
+    ours = significance.paired(_tally(80 + np.arange(count) % 2), _tally([50] * count), "ua")
+    assert ours["p"] == 2 / 2**count
+    assert ours["p"] <= ours["p_wilcoxon"] < 0.05
+    assert ours["low"] > 0
+
+
+def test_equal_runs_and_equal_gains_need_no_variance():
+    same = significance.paired(_tally([60] * 8), _tally([60] * 8), "wa")
+    assert [same[name] for name in ("low", "high", "p", "p_wilcoxon")] == [0, 0, 1, 1]
+    better = significance.paired(_tally([100] * 8), _tally([0] * 8), "wa")
+    assert (better["high"], better["p"], better["p_wilcoxon"]) == (1, 2 / 256, 2 / 256)
+
+
+def test_cross_validated_noise_is_seldom_significant():
+    """Each of 12 subjects has one label, and gets those of the three nearest subjects in the other folds."""
+    random, places = np.random.default_rng(0), np.arange(12)
+    apart = places[:, None] % 5 != places % 5
+    wrong = []
+    for _ in range(600):
+        labels, runs = random.permutation(12) % 2, []
+        for offsets in random.normal(size=(2, 12, 2)):
+            units = offsets[:, None] + random.normal(0, 0.3, (12, 20, 2))
+            distances = np.where(apart[:, None], ((units[:, :, None] - offsets) ** 2).sum(axis=3), np.inf)
+            said = labels[distances.argsort(axis=2)[..., :3]].sum(axis=2) // 2
+            counts = np.zeros((12, 2, 2), int)
+            np.add.at(counts, (places[:, None], labels[:, None], said), 1)
+            runs.append(significance.Tally.of(places, counts))
+        test = significance.paired(*runs, "wa")
+        wrong.append([test["p"] < 0.05, test["p_wilcoxon"] < 0.05, not test["low"] <= 0 <= test["high"]])
+    assert np.mean(wrong, axis=0).max() <= 0.07
+
+
+@pytest.mark.parametrize(("cross_validated", "inflation"), [(False, 1), (True, 2.25)])
+def test_intervals_agree_with_scipy(cross_validated, inflation):
+    hits = np.array([[95, 60, 88, 71, 99, 52, 83, 77, 75], [70, 64, 51, 70, 80, 45, 90, 58, 66]])
+    run, other = (_tally(one, cross_validated=cross_validated) for one in hits)
+    gains = (hits[0] - hits[1]) / 100
+    error = np.hypot(stats.sem(gains), gains.mean() / 9) * np.sqrt(inflation)
+    assert significance.interval(run - other, "wa") == pytest.approx(
+        stats.t.interval(0.95, 8, gains.mean(), error)
+    )
+    scores = hits[0] / 100
+    error = np.hypot(stats.sem(scores), (scores.mean() - 0.5) / 9) * np.sqrt(inflation)
+    shrunk = np.mean([*scores, 0.5])
+    # Wilson's interval depends on z^2 / n, so SciPy's whole n will do at a level that makes up for it.
+    z = stats.t.ppf(0.975, 8) * error * np.sqrt(9 / (shrunk * (1 - shrunk)))
+    theirs = stats.binomtest(hits[0].sum() // 100, 9).proportion_ci(1 - 2 * stats.norm.sf(z), "wilson")
+    assert significance.interval(run, "wa") == pytest.approx(theirs)
+
+
+def test_the_variance_of_an_unbalanced_ua_agrees_with_scipys_bootstrap():
     random = np.random.default_rng(7)
     counts = (
-        random.integers(1, 30, (12, 3, 3)) * random.integers(1, 6, (12, 3, 1)) * np.array([[9], [3], [1]])
+        random.integers(1, 30, (60, 3, 3)) * random.integers(1, 6, (60, 3, 1)) * np.array([[9], [3], [1]])
     )
     other = counts[:, :, ::-1]
-    run, second = (significance.Tally.of(list("abcdefghijkl"), one) for one in (counts, other))
-    level = 1 - 2 * stats.norm.sf(np.sqrt(12 / 11) * stats.t.ppf(0.975, 11))
+    run, second = (significance.Tally.of(range(60), one, cross_validated=False) for one in (counts, other))
 
     def ua(matrices, drawn):
         return unweighted_accuracy(matrices[drawn].sum(axis=-3))
@@ -153,15 +219,33 @@ def test_ua_interval_agrees_with_scipy():
         (run - second, lambda drawn, axis: ua(counts, drawn) - ua(other, drawn)),
     ):
         theirs = stats.bootstrap(
-            (np.arange(12),),
-            statistic,
-            n_resamples=50_000,
-            confidence_level=level,
-            method="percentile",
-            rng=1,
+            (np.arange(60),), statistic, n_resamples=20_000, method="percentile", batch=2000, rng=1
         )
-        ours = significance.interval(tally, "ua")
-        assert ours == pytest.approx(theirs.confidence_interval, abs=0.15 * theirs.standard_error)
+        value, variance, _ = significance._estimate(tally, "ua")
+        assert value == pytest.approx(statistic(np.arange(60), None))
+        assert np.sqrt(variance) == pytest.approx(theirs.standard_error, rel=0.03)
+
+
+def test_a_few_perfect_subjects_do_not_prove_a_perfect_run():
+    few, many = (significance.interval(_tally([100] * count), "wa") for count in (6, 60))
+    assert 0 < few[0] < 0.6 < 0.9 < many[0] < many[1] == pytest.approx(1)
+    assert significance.interval(_tally([0] * 6), "wa") == pytest.approx((0, 1 - few[0]))
+
+
+def test_a_subject_with_nearly_all_the_units_leaves_little_evidence():
+    units = [100_000] + [10] * 7
+    run, other = _tally([80_000, 8, 7, 9, 8, 6, 9, 8], units), _tally([50_000] + [5] * 7, units)
+    test = significance.paired(run, other, "wa")
+    assert -1 <= test["low"] < 0 < test["high"] <= 1
+
+
+def test_a_level_that_one_subject_shows_still_gives_a_p():
+    counts = np.random.default_rng(8).integers(1, 20, (2, 8, 2, 2))
+    counts[1] = counts[0, :, :, ::-1]
+    counts[:, 1:, 1] = 0
+    test = significance.paired(*(significance.Tally.of(range(8), one) for one in counts), "ua")
+    assert test["low"] is None
+    assert 0.05 < test["p"] <= 1
 
 
 def test_a_level_that_two_subjects_show_leaves_ua_without_an_interval():
