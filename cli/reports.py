@@ -32,8 +32,8 @@ def report(dataset: str, **options: Any) -> None:
 def compare(run: str, other: str, output: str | None, **options: Any) -> None:
     """Test RUN minus OTHER over subjects, for two runs on the same units.
 
-    RUN:K chooses a k of a sweep's run. low and high bound 95% bootstrap
-    intervals, p is from a paired permutation test, and better and worse count subjects.
+    RUN:K chooses a k of a sweep's run. low and high bound 95% intervals, p is from a paired test that allows
+    for cross-validation, and better and worse count subjects.
 
     \b
     Example:

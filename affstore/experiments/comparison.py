@@ -7,7 +7,14 @@ import polars as pl
 
 from affstore.errors import InputError, OptionError, listing
 from affstore.experiments.references import Runs
-from affstore.experiments.results import Row, add_counts, find_row, result_rows, system_name
+from affstore.experiments.results import (
+    Row,
+    add_counts,
+    find_row,
+    is_cross_validated,
+    result_rows,
+    system_name,
+)
 from affstore.experiments.significance import SCORES, Tally, caveats, interval, paired
 from affstore.warehouse import Warehouse
 from affstore.warehouse.queries import Queries, connect
@@ -104,7 +111,7 @@ def _by_sequence(queries: Queries, row: Row) -> Tally:
     names, places = np.unique(counts["sequence"].to_numpy(), return_inverse=True)
     confusions = np.zeros((len(names), *np.shape(row["confusion"])), np.int64)
     confusions[places, counts["level"].to_numpy(), counts["predicted"].to_numpy()] = counts["units"]
-    return Tally.of(names.tolist(), confusions)
+    return Tally.of(names.tolist(), confusions, cross_validated=is_cross_validated(row))
 
 
 def _shares_subjects(subjects: Tally, sequences: Tally) -> bool:

@@ -33,8 +33,14 @@ def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
         [[f"{run_id}:{k}" for run_id, k in wanted]],
     )
     for counts in found.iter_rows(named=True):
-        tally = Tally.of(counts["subjects"], counts.pop("subject_confusions"))
-        wanted[counts["run_id"], counts["k_min"]].update(counts, tally=tally)
+        row, by_subject = wanted[counts["run_id"], counts["k_min"]], counts.pop("subject_confusions")
+        row.update(
+            counts, tally=Tally.of(counts["subjects"], by_subject, cross_validated=is_cross_validated(row))
+        )
+
+
+def is_cross_validated(row: Row) -> bool:
+    return row["options"].get("cv", "split") != "split"
 
 
 def find_row(rows: Sequence[Row], runs: Runs, reference: str, place: str = "here") -> Row:

@@ -50,7 +50,7 @@ def _over_subjects(setting: Setting) -> Iterator[Part]:
             point | {"majority WA": row["majority_wa"], "units": row["units"], "subjects": known or None}
         )
     bounded = any(point["WA low"] is not None for point in points)
-    caption = "Held-out scores" + (", with 95% bootstrap intervals over subjects." if bounded else ".")
+    caption = "Held-out scores" + (", with 95% intervals over subjects." if bounded else ".")
     systems = "; ".join(dict.fromkeys(system_name(row) for rows in setting.shown.values() for row in rows))
     yield Figure(
         "systems",
@@ -62,9 +62,9 @@ def _over_subjects(setting: Setting) -> Iterator[Part]:
     yield Table("systems", caption, [{name: point[name] for name in filled} for point in points])
     yield Table(
         "paired-tests",
-        "Each system minus another, with a 95% bootstrap interval and a two-sided paired permutation test "
-        "over subjects. Holm's correction is over the pairs of one dimension and score. Better and worse "
-        "count subjects.",
+        "Each system minus another, with a 95% interval and a two-sided paired test over subjects. Both "
+        "allow for cross-validation where it was used. Holm's correction is over the pairs of one "
+        "dimension and score. Better and worse count subjects.",
         [test for rows in setting.shown.values() if rows[0]["tally"].enough for test in _paired_tests(rows)],
     )
 

@@ -45,10 +45,25 @@ def test_wa_is_tested_as_scipy_tests_the_predictions(store, cli, ids, group):
     assert (row["better"], row["worse"], row[f"{group}s"]) == (sum(gains > 0), sum(gains < 0), len(gains))
     theirs = stats.permutation_test((gains,), np.mean, permutation_type="samples", n_resamples=50_000, rng=0)
     sampling_error = 1e-9 if group == "subject" else 0.02  # 8 subjects are enumerated, 24 sequences are not
-    assert row["p"] == pytest.approx(theirs.pvalue, abs=sampling_error)
-    assert row["p_wilcoxon"] == pytest.approx(stats.wilcoxon(gains[gains != 0]).pvalue)
+    ranks = np.sign(gains) * (stats.rankdata(abs(gains)) - sum(gains == 0))
+    t, t_of_ranks = (  # with 2.25 times the variance, as these runs are cross-validated
+        2 * stats.t.sf(abs(stats.ttest_1samp(values, 0).statistic) / 1.5, len(values) - 1)
+        for values in (gains, ranks)
+    )
+    assert row["p"] == pytest.approx(max(theirs.pvalue, t), abs=sampling_error)
+    assert row["p_wilcoxon"] == pytest.approx(max(stats.wilcoxon(gains[gains != 0]).pvalue, t_of_ranks))
     assert row["low"] < row["difference"] < row["high"]
     assert ("several sequences" in result.stderr) == (group == "sequence")
+
+
+def test_a_fixed_split_is_tested_without_the_allowance_for_cross_validation(store, ids):
+    row = store.compare(*ids["split"], group_by="sequence").row(0, named=True)
+    query = """SELECT avg((level = predicted)::INT) FROM predictions WHERE run_id = ?
+    GROUP BY sequence ORDER BY sequence"""
+    run, other = (store.sql(query, [one]).to_series().to_numpy() for one in ids["split"])
+    assert row["p"] == pytest.approx(
+        stats.permutation_test((run - other,), np.mean, permutation_type="samples").pvalue
+    )
 
 
 def test_a_k_of_a_sweep_is_chosen_after_a_colon(study, store, ids):
