@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py DATA
 
 DATA holds the folders ceap-360vr, pad-game, face-grammar and gesture-phase; docs/benchmarks.md gives their
-sources. Gesture phases are shown apart: they played no part in designing `auto`.
+sources. Gesture phases, which have five levels, are shown apart.
 """
 
 import sys

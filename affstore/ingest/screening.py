@@ -24,7 +24,7 @@ from affstore.label_copies import (
 )
 from affstore.names import normalised
 
-CLOCK = "they count or time the rows"
+CLOCK = "they are counters or clocks"
 IDENTIFIER = "they are ids or dates, constant in each sequence"
 
 # Fewer steps than these could be even, or always rise, by chance.

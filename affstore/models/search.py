@@ -53,22 +53,33 @@ def search(data: Sequences, train: np.ndarray, labels: Labels, given: Mapping[st
     if all(len(values) == 1 for values in space.values()):
         return Choice(fixed, "The options given leave nothing to choose.")
     if subjects < 2:
-        return Choice(fixed, "One training subject is too few to validate on, so this is the fixed config.")
+        return _for_one_subject(fixed, data, rated, given)
     if "scale" not in given and (fixed.decoder == "online" or subjects == rated.sum()):
         space["scale"].remove("sequence")  # it would be the same as scaling by subject
     try:
         counts = _validate(data, rated, labels, fixed, space)
     except InputError:
         return Choice(fixed, "There are too few usable units to validate on, so this is the fixed config.")
-    # The scaling is settled first, so that it must win by itself.
-    scaled = _best(fixed, [replace(fixed, scale=scale) for scale in space["scale"]], counts)
-    best = _best(scaled, [config for config in counts if config.scale == scaled.scale], counts)
+    # Another scaling must beat the best that can be had without it.
+    plain = _best(fixed, [config for config in counts if config.scale == fixed.scale], counts)
+    best = _best(plain, [config for config in counts if config.scale != fixed.scale], counts)
     name = "UA" if fixed.balance else "WA"
     fixed_score, best_score = (_score(config, counts[config].sum(axis=0)) for config in (fixed, best))
     basis = f"Validated on {subjects} training subjects, the fixed config has {name} {fixed_score:.3f}"
     if best == fixed:
         return Choice(fixed, f"{basis}, and no other beats it by a standard error.")
     return Choice(best, f"{basis} and this one {best_score:.3f}, with each gain beyond its standard error.")
+
+
+def _for_one_subject(
+    fixed: ModelConfig, data: Sequences, rated: np.ndarray, given: Mapping[str, Any]
+) -> Choice:
+    """One person cannot show how people differ. A model of one that is meant for others assumes they do."""
+    reason = "One training subject is too few to validate on, so this is the fixed config"
+    trained = data.subjects[int(rated.argmax())]
+    if "scale" in given or trained is None or set(data.subjects) <= {trained, None}:
+        return Choice(fixed, f"{reason}.")
+    return Choice(replace(fixed, scale="subject"), f"{reason}, scaled by subject as it is scored on others.")
 
 
 def _best(incumbent: ModelConfig, challengers: Sequence[ModelConfig], counts: Counts) -> ModelConfig:

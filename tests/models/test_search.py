@@ -27,6 +27,16 @@ def test_scaling_by_subject_is_taken_only_where_it_wins(people, subjects, offset
     assert reason.startswith("One training subject" if subjects == 1 else f"Validated on {subjects} training")
 
 
+def test_a_model_of_one_person_is_scaled_by_subject_only_if_it_is_scored_on_others(store, people):
+    table = people(2, 2, 100, offset=9)
+    store.ingest(table, "d", label="y")
+    options = {"system": "auto", "classifier": "logistic", "track": False}
+    assert store.train("d", **options)["ua"][0] > 0.9
+    (personal,) = store.train("d", where="subject = 'P00'", group_by="sequence", **options)["model"]
+    calm = table.filter(subject="P00", y=0).drop("subject", "time")
+    assert store.predict(personal, calm)["predicted"].mean() < 0.05
+
+
 def test_scaling_that_would_erase_a_label_for_each_person_is_not_taken(people):
     odd = pl.col("subject").str.slice(1).cast(int) % 2
     table = people(12, units=60, signal=0).with_columns(pl.col("^f.$") + odd, y=odd)
@@ -62,7 +72,7 @@ def test_options_that_are_given_bind_the_search(people, given):
 
 
 def test_what_auto_logs_is_an_ordinary_config_that_gives_the_same_model(lab, people, client, tmp_path):
-    table = people(5, units=80, offset=9)
+    table = people(5, offset=9)
     lab.ingest(table, "e", label="y")
     run = lab.train("e", system="auto", cv=2, evidence_weight=0.8)["run_id"][0]
     params = client.get_run(run).data.params
