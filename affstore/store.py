@@ -141,7 +141,7 @@ class Store:
         with self._warehouse.snapshot(dataset) as snapshot:
             columns = choose_columns(snapshot.dataset, chosen["set"], chosen["columns"])
             selection = select(snapshot, chosen["where"], chosen["split"])
-            return arrays(selection, dimension, columns, as_frame=chosen["as_frame"])
+            return arrays(selection, dimension, columns, chosen["columns"], as_frame=chosen["as_frame"])
 
     @shows_options
     def train(self, dataset: str | None = None, **options: Unpack[TrainOptions]) -> pl.DataFrame:

@@ -8,6 +8,7 @@ are fitted once and only the scored subjects are new, because the test there is 
 """
 
 import argparse
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -165,6 +166,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="the method was chosen on seed 0")
     parser.add_argument("--all", action="store_true", help="add four designs, which take half as long again")
     options = parser.parse_args()
+    logging.getLogger("affstore").setLevel(logging.ERROR)  # some simulated people are far from all the others
     if options.trials < 1 or options.seed < 0:
         parser.error("--trials must be at least 1, and --seed at least 0")
     print(f"Percentages of {options.trials:,} trials, or of every fourth where one run is better.")

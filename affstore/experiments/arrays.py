@@ -1,14 +1,18 @@
 """`Store.arrays`: a dataset in memory, for a notebook."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from affstore.errors import OptionError, listing
+from affstore.experiments.columns import without
+from affstore.experiments.leaks import features_to_leave_out
 from affstore.experiments.selection import Selection
 from affstore.models.frames import KEYS
 from affstore.models.inputs import Columns, qualified_names
+from affstore.result_warnings import Warnings
 
 
 class Arrays(NamedTuple):
@@ -22,7 +26,10 @@ class Arrays(NamedTuple):
     feature_names: list[str]
 
 
-def arrays(selection: Selection, dimension: str | None, columns: Columns, *, as_frame: bool) -> Arrays:
+def arrays(
+    selection: Selection, dimension: str | None, columns: Columns, named: Collection[str], *, as_frame: bool
+) -> Arrays:
+    """As in `train`, a feature that gives the dimension away is left out unless it is `named`."""
     dimensions = list(selection.dataset.dimensions)
     if dimension is None and len(dimensions) > 1:
         raise OptionError(f"Name a dimension: {listing(dimensions)}.")
@@ -30,6 +37,8 @@ def arrays(selection: Selection, dimension: str | None, columns: Columns, *, as_
     if dimension:
         selection.dataset.rule(dimension)
         levels = selection.truths([dimension])[dimension].levels.astype(np.int64)
+        left_out = features_to_leave_out(selection, columns, named, {dimension: Warnings()})
+        columns = without(columns, left_out[dimension])
     reader = selection.snapshot.features(selection.names, columns)
     features = np.empty((selection.lengths.sum(), reader.width), np.float32)
     for rows, batch in reader.batches():

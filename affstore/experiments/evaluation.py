@@ -36,6 +36,7 @@ class Outcome:
     pipeline: Pipeline | None = None
     # What auto chose for each fit. The last is the final model's.
     choices: list[Choice] = field(default_factory=list)
+    too_little: list[str] = field(default_factory=list)
 
 
 class _Task(NamedTuple):
@@ -55,7 +56,8 @@ class _Fit(NamedTuple):
     prediction: Prediction | None
     system: System
     pipeline: Pipeline | None
-    choice: Choice | None
+    too_little: list[str]  # the held-out sequences that the saved model would refuse
+    choice: Choice | None = None
 
 
 def evaluate(
@@ -111,6 +113,7 @@ def _add(outcome: Outcome, fit: _Fit, fold: Fold, level_values: np.ndarray | Non
         outcome.held_out.add(fold.held_out, fit.prediction, level_values)
     if fit.pipeline:
         outcome.system, outcome.pipeline = fit.system, fit.pipeline
+    outcome.too_little += fit.too_little
     if fit.choice:
         outcome.choices.append(fit.choice)
 
@@ -154,6 +157,11 @@ def _fit(
             scheduler=task.speedups.scheduler,
         )
     for name in labels:
+        short = pipelines[name][0].scaling.too_little(task.data, held_out)
+        too_little = [task.data.names[place] for place in np.flatnonzero(short).tolist()]
         for number, (place, pipeline) in enumerate(zip(configs, pipelines[name], strict=True)):
             prediction = predictions[name][number] if predictions else None
-            yield (name, place), _Fit(prediction, pipeline.system, pipeline if task.is_final else None, None)
+            yield (
+                (name, place),
+                _Fit(prediction, pipeline.system, pipeline if task.is_final else None, too_little),
+            )

@@ -65,7 +65,9 @@ def prepare(snapshot: Snapshot, request: Request) -> tuple[Request, list[Experim
     warnings = {name: Warnings(common) for name in dimensions}
     truths = _learnable(truths, plan, warnings, named=bool(request.dimension))
     groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for name, left_out in _features_to_leave_out(plan, columns, list(truths), request, warnings).items():
+    trained = plan.selection.part(np.any([fold.train for fold in plan.folds], axis=0))
+    warnings = {name: warnings[name] for name in truths}
+    for name, left_out in leaks.features_to_leave_out(trained, columns, request.columns, warnings).items():
         groups[left_out].append(name)
     experiments = []
     for left_out, names in groups.items():
@@ -116,28 +118,3 @@ def _learnable(
     for problem in problems.values():
         log.warning("%s, so it is left out.", problem)
     return {name: truth for name, truth in truths.items() if name not in problems}
-
-
-def _features_to_leave_out(
-    plan: Plan, columns: Columns, dimensions: list[str], request: Request, warnings: dict[str, Warnings]
-) -> dict[str, tuple[str, ...]]:
-    """For each dimension, the features that give it away, but for those that --columns names."""
-    trained = plan.selection.part(np.any([fold.train for fold in plan.folds], axis=0))
-    left_out = {}
-    for name, copies in leaks.label_features(trained, columns, trained.truths(dimensions)).items():
-        left_out[name] = tuple(column for column in copies if column not in request.columns)
-        kept = [column for column in copies if column in request.columns]
-        if not without(columns, left_out[name]):
-            raise InputError(
-                f"Every feature gives away {name!r}: {listing(left_out[name])}. "
-                "To use one all the same, name it with --columns."
-            )
-        if left_out[name]:
-            warnings[name].add(
-                "features_left_out",
-                f"Left out of the features for {name!r}, as they give it away: {listing(left_out[name])}. "
-                "To keep one, name it: --columns '*' --columns NAME.",
-            )
-        if kept:
-            warnings[name].add("label_features", leaks.label_features_warning(name, kept))
-    return left_out

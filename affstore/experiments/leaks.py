@@ -1,14 +1,15 @@
 """The two leaks that flatter a score: scoring what a model was fitted on, and a feature that is the label."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from affstore import label_copies
-from affstore.errors import listing
+from affstore.errors import InputError, listing
+from affstore.experiments.columns import without
 from affstore.experiments.selection import Selection, Truth
 from affstore.models.data import offsets_of
 from affstore.models.inputs import Columns
@@ -62,17 +63,52 @@ def provenance_of(selection: Selection, columns: Columns, *, portable: bool = Fa
 
 
 def find_overlap(fitted: Provenance, selection: Selection, columns: Columns) -> Overlap:
-    """A recording is known by its features. In its own dataset also by name, as it may have been replaced."""
-    hashes = list(zip(selection.names, _set_hashes(selection, columns), strict=True))
-    same_names: set[str] = set()
-    if selection.dataset.name == fitted.dataset:
-        same_names = set(selection.names) & set(fitted.sequences)
-    else:
-        # Another dataset may hold the same recordings with further columns.
-        hashes += zip(selection.names, _column_hashes(selection, columns), strict=True)
-    recordings = {name: fitted.recordings[own] for name, own in hashes if own in fitted.recordings}
-    subjects = set(fitted.subjects).intersection(selection.subjects)
-    return Overlap(recordings | {name: name for name in same_names}, subjects)
+    """A recording is known by its features. In its own dataset also by name, as it may have been replaced.
+
+    A subject is known by name, and by having a known recording anywhere in the dataset.
+    """
+    dataset = selection.dataset
+    everything = Selection(selection.snapshot, list(dataset.sequences))
+    seen = _known_recordings(fitted, everything, _set_hashes(everything, columns))
+    if dataset.name != fitted.dataset or not seen:
+        # The dataset may hold the same recordings with further columns.
+        seen |= _known_recordings(fitted, everything, _column_hashes(everything, columns))
+    if dataset.name == fitted.dataset:
+        seen |= {name: name for name in fitted.sequences if name in dataset.sequences}
+    subjects = {*fitted.subjects, *(dataset.sequences[name].subject for name in seen)}
+    return Overlap(
+        {name: seen[name] for name in selection.names if name in seen},
+        {subject for subject in selection.subjects if subject is not None and subject in subjects},
+    )
+
+
+def _known_recordings(fitted: Provenance, selection: Selection, hashes: list[str]) -> dict[str, str]:
+    pairs = zip(selection.names, hashes, strict=True)
+    return {name: fitted.recordings[own] for name, own in pairs if own in fitted.recordings}
+
+
+def features_to_leave_out(
+    selection: Selection, columns: Columns, named: Collection[str], warnings: Mapping[str, Warnings]
+) -> dict[str, tuple[str, ...]]:
+    """For each dimension in `warnings`, the features that give it away, but for those that were `named`."""
+    left_out = {}
+    for name, copies in label_features(selection, columns, selection.truths(list(warnings))).items():
+        left_out[name] = tuple(column for column in copies if column not in named)
+        kept = [column for column in copies if column in named]
+        if not without(columns, left_out[name]):
+            raise InputError(
+                f"Every feature gives away {name!r}: {listing(left_out[name])}. "
+                "To use one all the same, name it with --columns."
+            )
+        if left_out[name]:
+            warnings[name].add(
+                "features_left_out",
+                f"Left out of the features for {name!r}, as they give it away: {listing(left_out[name])}. "
+                "To keep one, name it: --columns '*' --columns NAME.",
+            )
+        if kept:
+            warnings[name].add("label_features", label_features_warning(name, kept))
+    return left_out
 
 
 def label_features(

@@ -71,9 +71,9 @@ def _request(tracker: Tracker, run_id: str, overrides: Mapping[str, Any]) -> Req
     logged = read_config(tracker.download(f"{run.info.artifact_uri}/{training.CONFIG}"))
     if "auto" in overrides.get("system", logged["system"]) and "searched" not in run.data.params:
         # Other systems, and release 0.1.0's auto, log their defaults too. Those must not bind the search.
-        logged = {
-            name: value for name, value in logged.items() if name not in CANDIDATES or value == "online"
-        }
+        is_online = logged["decoder"] == "online"  # which is no default, and always bound it
+        for name in CANDIDATES.keys() - ({"decoder"} if is_online else set()):
+            logged.pop(name, None)
     objects = set(logged.get("classifier", ())) - set(CLASSIFIERS)
     if objects and "classifier" not in overrides:
         raise OptionError(

@@ -79,8 +79,8 @@ def score_selection(model: Model, selection: Selection, dimension: str, warnings
     truth = selection.truths([dimension], model.target.delay)[dimension] if selection.names else None
     if truth is None or (truth.levels < 0).all():
         raise InputError(
-            f"Dataset {selection.dataset.name!r} has no {dimension!r} labels, apart from test sequences "
-            "and those the model was fitted on. --split names such sequences."
+            f"Nothing in dataset {selection.dataset.name!r} is left to score on {dimension!r}. Test "
+            "sequences, and those that the model was fitted on, are left out unless --split names them."
         )
     names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
     data, held_out = stored_sequences(model, selection), HeldOut(selection, dimension, truth, names)
@@ -96,8 +96,10 @@ def with_enough_to_scale(models: Sequence[Model], selection: Selection, warnings
     refusing = [model for model in models if model.pipeline.scaling.by and not model.provenance.from_format_1]
     if not refusing or not selection.names:
         return selection
-    data = selection.sequences([])
-    short = np.any([model.pipeline.scaling.too_little(data) for model in refusing], axis=0)
+    short = np.zeros(len(selection.names), bool)
+    for model in refusing:
+        data = stored_sequences(model, selection)
+        short |= model.pipeline.scaling.too_little(data, data.everything())
     if short.all() or not short.any():
         return selection
     warnings.add(

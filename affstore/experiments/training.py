@@ -20,6 +20,7 @@ from affstore.models.config import ModelConfig
 from affstore.models.learners import most_units
 from affstore.models.model import Model
 from affstore.models.search import CANDIDATES
+from affstore.result_warnings import Warnings
 from affstore.tracking.runs import NewRun
 from affstore.workers import cores
 
@@ -164,7 +165,14 @@ def _entry(
         _notes(experiment, outcome),
         texts={CONFIG: request.toml(without=searched)},
     )
-    return Entry(run, results, experiment.warnings[dimension], asked)
+    warnings = Warnings(experiment.warnings[dimension])
+    if outcome.too_little:
+        warnings.add(
+            "too_little_to_scale",
+            f"For {name}, {len(outcome.too_little):,} held-out sequence(s) were scaled by too few units of "
+            f"their own, which lowers the scores: {listing(sorted(outcome.too_little), 5)}.",
+        )
+    return Entry(run, results, warnings, asked)
 
 
 def _notes(experiment: Experiment, outcome: Outcome) -> dict[str, str]:

@@ -42,6 +42,7 @@ from affstore.options.training import (
 
 log = logging.getLogger("affstore")
 _MOST_SYMBOLS = 1_000_000
+_CLOCKS = {"time": None}  # in any unit, so it shows only the gaps
 
 
 class _SequenceClassifier(ClassifierMixin, BaseEstimator):
@@ -58,7 +59,7 @@ class _SequenceClassifier(ClassifierMixin, BaseEstimator):
         """The checked rows, their sequences and their labels."""
         X, keys = _split_keys(X)
         X, y = validate_data(self, X, y, **checks)
-        data = find_sequences([ArrayReader(X)], len(X), keys, lengths, subjects, {})
+        data = find_sequences([ArrayReader(X)], len(X), keys, lengths, subjects, _CLOCKS)
         self.fitted_units_ = _units_by_sequence(data, keys)
         return X, data, self._labels(y)
 
@@ -66,7 +67,7 @@ class _SequenceClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         X, keys = _split_keys(X)
         X = validate_data(self, X, reset=False, **checks)
-        data = find_sequences([ArrayReader(X)], len(X), keys, lengths, subjects, {})
+        data = find_sequences([ArrayReader(X)], len(X), keys, lengths, subjects, _CLOCKS)
         cut = [
             name
             for name, units in _units_by_sequence(data, keys).items()
@@ -249,9 +250,9 @@ def _model_options(estimator: BaseEstimator) -> dict[str, Any]:
 
 
 def _split_keys(X: Any) -> tuple[Any, dict[str, Any]]:
-    """Take from a frame with a `sequence` column the columns that say whose each row is."""
+    """Take from a frame the columns that say whose each row is, and when."""
     names = column_names(X) or []
-    if "sequence" not in names:
+    if "sequence" not in names and "subject" not in names:
         return X, {}
     return X[[name for name in names if name not in KEYS]], {name: X[name] for name in KEYS if name in names}
 

@@ -12,8 +12,8 @@ from affstore.models.readers import Reader
 from affstore.names import normalised
 from affstore.timeline import Timeline
 
-# The columns of `Store.arrays(as_frame=True)` that are no features.
-KEYS = ("sequence", "subject", "unit", "after_gap")
+# To the estimators, these columns of a frame that names its sequences or subjects are no features.
+KEYS = ("sequence", "subject", "unit", "after_gap", "time")
 # The columns that may be a clock, by normalised name: the seconds in one of its units, or None for frames.
 Clocks = Mapping[str, float | None]
 
@@ -28,11 +28,13 @@ def find_sequences(
     views: list[Reader], count: int, keys: Mapping[Any, Any], lengths: Any, subjects: Any, clocks: Clocks
 ) -> Sequences:
     """Describe `count` stacked rows. `keys` holds a frame's columns that are no features."""
+    if not count:
+        raise InputError("There are no rows.")
     # As at ingest, each subject is one sequence where nothing else names them.
     owners = next(
         (np.atleast_1d(keys[key]).astype(str) for key in ("sequence", "subject") if key in keys), None
     )
-    if lengths is None and owners is not None and count:
+    if lengths is None and owners is not None:
         lengths = np.diff(_starts(owners), append=count)
     lengths = _checked_lengths([count] if lengths is None else lengths, count)
     offsets = offsets_of(lengths)

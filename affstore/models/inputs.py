@@ -68,7 +68,7 @@ class Inputs:
                 f"--units {self.steps[1]:.3g}."
             )
 
-    def range_warning(self, outside: Sequence[np.ndarray]) -> str | None:
+    def range_warning(self, outside: Sequence[np.ndarray], whose: str = "training") -> str | None:
         """Word the warning for the features that `outside` marks, in a mask for each view."""
         places = np.flatnonzero(np.concatenate(outside)) if outside else ()
         if not len(places):
@@ -77,8 +77,9 @@ class Inputs:
         high = np.concatenate([view.high for view in self.ranges])
         named = (f"{self.feature_names[place]} ({low[place]:.3g} to {high[place]:.3g})" for place in places)
         return (
-            f"These features are far outside their training range: {listing(named, 8)}. "
-            "Check their units, such as seconds for milliseconds. The predictions may mean nothing."
+            f"These features are far outside their {whose} range: {listing(named, 8)}. The predictions may "
+            "mean nothing. Check the units, such as seconds for milliseconds, and the recording setup. If "
+            "it is the person who differs, --scale subject allows for that."
         )
 
     def _matrix(self, features: Any) -> np.ndarray:

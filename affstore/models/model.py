@@ -11,6 +11,7 @@ from affstore.errors import InputError, listing
 from affstore.models.data import Sequences
 from affstore.models.inputs import Inputs
 from affstore.models.pipeline import Pipeline, predict_pipelines
+from affstore.models.ranges import Ranges
 from affstore.models.scaling import match_subjects
 from affstore.models.stream import Stream
 from affstore.models.systems import Prediction
@@ -108,7 +109,7 @@ class Model:
             calibration = None
         warnings = Warnings() if warnings is None else warnings
         model._check_amount(data, calibration, warnings)
-        model._check_ranges(data, warnings)
+        model._check_ranges(data, calibration, warnings)
         found = predict_pipelines({"y": [model.pipeline]}, data, data.everything(), calibration=calibration)
         (prediction,) = found["y"]
         warnings.add("featureless", featureless_warning(prediction.featureless, len(prediction.levels)))
@@ -147,7 +148,7 @@ class Model:
             if stored:
                 known = sorted({str(data.subjects[place]) for place in stored})
                 log.info("The model knows %s, and scales them as it did in training.", listing(known, 5))
-        short = np.flatnonzero(scaling.too_little(data, calibration)).tolist()
+        short = np.flatnonzero(scaling.too_little(data, data.everything(), calibration)).tolist()
         if not short:
             return
         if scaling.by == "subject":
@@ -158,7 +159,8 @@ class Model:
             problem = (
                 f"This model scales each new subject by their own features, and needs {scaling.min_units:,} "
                 f"units of each. There are fewer for {listing(dict.fromkeys(owners), 5)}. Give more "
-                "recordings of the same person with --calibration, or train with --scale standard."
+                "recordings of the same person, as with `predict --calibration`, or train with --scale "
+                "standard."
             )
         else:
             problem = (
@@ -170,11 +172,16 @@ class Model:
             raise InputError(problem)
         warnings.add("too_little_to_scale", problem)
 
-    def _check_ranges(self, data: Sequences, warnings: Warnings) -> None:
+    def _check_ranges(self, data: Sequences, calibration: Sequences | None, warnings: Warnings) -> None:
         # Features that are scaled by their own statistics may come in any unit.
         wanted = ~self.pipeline.scaling.uses_own_statistics(data)
         outside = [ranges.outliers(data, view, wanted) for view, ranges in enumerate(self.inputs.ranges)]
         warnings.add("outside_training_range", self.inputs.range_warning(outside))
+        if calibration:
+            inputs = replace(self.inputs, ranges=Ranges.measure(calibration, calibration.everything()))
+            theirs = np.isin(np.array(data.subjects), calibration.subjects)
+            outside = [ranges.outliers(data, view, theirs) for view, ranges in enumerate(inputs.ranges)]
+            warnings.add("outside_calibration_range", inputs.range_warning(outside, "calibration"))
 
 
 def featureless_warning(count: int, units: int) -> str | None:

@@ -11,7 +11,7 @@ from affstore.errors import InputError, listing
 from affstore.models.data import Sequences, number_subjects
 from affstore.models.hmm import HMM
 from affstore.models.moments import Moments, standardise_groups
-from affstore.models.readers import Batches, Reader, only
+from affstore.models.readers import Batches, Reader, only, with_features
 
 _ENOUGH_LABEL_RUNS = 20
 
@@ -76,12 +76,21 @@ class GroupScaling:
         is_new = [subject is None or str(subject) not in known for subject in data.subjects]
         return np.array(is_new) & (self.by is not None)
 
-    def too_little(self, data: Sequences, calibration: Sequences | None = None) -> np.ndarray:
-        """For each sequence, whether its subject or it has too few units to be scaled by their own."""
+    def too_little(
+        self, data: Sequences, wanted: np.ndarray, calibration: Sequences | None = None
+    ) -> np.ndarray:
+        """Which `wanted` sequences have too few units, with their subject's, to be scaled by their own."""
+        own = wanted & self.uses_own_statistics(data)
+        if not own.any():
+            return own
+        checksums, units = _amounts(data, own)
+        if calibration:
+            more_checksums, more = _amounts(calibration, calibration.everything())
+            # A recording that the calibration holds too counts once.
+            units = np.concatenate([units, np.where(np.isin(more_checksums, checksums[own]), 0, more)])
         groups = self._groups(data, calibration)
-        lengths = np.concatenate([data.lengths, calibration.lengths]) if calibration else data.lengths
-        sizes = np.bincount(groups, lengths)[groups[: len(data.lengths)]]
-        return self.uses_own_statistics(data) & (sizes < self.min_units)
+        sizes = np.bincount(groups, units)
+        return own & (sizes[groups[: len(own)]] < self.min_units)
 
     def views(
         self, data: Sequences, wanted: np.ndarray, calibration: Sequences | None = None
@@ -187,6 +196,17 @@ def _measure(view: Reader, data: Sequences, wanted: np.ndarray, groups: np.ndarr
     for rows, batch in view.batches(data.per_unit(wanted)):
         moments.add(batch, per_unit[rows])
     return moments
+
+
+def _amounts(data: Sequences, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sequence, a checksum of its features, and how many of its units have any."""
+    units, owners = data.per_unit(wanted), data.per_unit(np.arange(len(wanted)))
+    sums, present = np.zeros(len(units)), np.zeros(len(units), bool)
+    for view in data.views:
+        for rows, batch in with_features(view.batches(units)):
+            sums[rows] += np.nansum(batch, axis=1, dtype=float)
+            present[rows] = True
+    return np.bincount(owners, sums), np.bincount(owners, present)
 
 
 def _keep_featureless(scaled: np.ndarray, batch: np.ndarray) -> np.ndarray:

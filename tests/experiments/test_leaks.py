@@ -55,6 +55,7 @@ def test_a_stored_feature_that_becomes_a_dimension_is_left_out(store, people, na
     (named,) = store.train("d", dimension="workload", columns=["*", name], **B).to_dicts()
     assert named["ua"] > 0.7
     assert "inflates the scores" in named["warnings"][0]
+    assert store.arrays("d", "workload").feature_names == workload["model"].feature_names
     with pytest.raises(InputError, match="Every feature gives away"):
         store.train("d", dimension="workload", columns=f"{name[:-1]}?", **B)
 
@@ -80,7 +81,20 @@ def test_score_knows_training_recordings_under_other_names_and_among_other_colum
     (scored,) = store.score(trained["model"], "v2", track=False).to_dicts()
     assert (scored["confusion"], scored["warnings"]) == (trained["confusion"], [])
     (asked,) = store.score(trained["model"], "v2", split="train", track=False).to_dicts()
-    assert "P00_00 = xP00_00" in asked["warnings"][0]
+    assert "P00_00 = xP00_00" in asked["warnings"][1]
+
+
+@pytest.mark.parametrize("dataset", ["pilot", "full"])
+def test_whoever_has_a_seen_recording_is_a_seen_subject_under_any_name(store, people, dataset):
+    table = people(4, 2, 60)
+    store.ingest(table.filter(pl.col("sequence").str.ends_with("00")), "pilot", label="y")
+    (model,) = store.train("pilot", **B)["model"]
+    store.rm("pilot")
+    renamed = table.with_columns(("x" + pl.col("sequence", "subject")).name.keep(), extra=pl.col("f0") ** 2)
+    store.ingest(renamed, dataset, label="y")
+    (row,) = store.score(model, dataset, track=False).to_dicts()
+    assert row["units"] == 4 * 60
+    assert "4 subject(s) are both fitted on and scored (xP00" in row["warnings"][0]
 
 
 def test_warnings_are_stored_with_the_result_and_shown_wherever_it_is(lab, people, cli, client, tmp_path):

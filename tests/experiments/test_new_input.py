@@ -60,6 +60,24 @@ def test_calibration_gives_the_answers_of_the_whole_person(lab, cli, clips, tmp_
         lab.predict(run, clip, calibration=clips.filter(subject="P07"))
 
 
+def test_a_calibration_that_adds_nothing_or_is_in_other_units_does_not_pass(clips, by_subject, caplog):
+    person = clips.filter(subject="P08")
+    some, features = person.head(100), pl.col("^f.$")
+    for calibration in (some, person.tail(100).with_columns(features * np.nan)):
+        with pytest.raises(InputError, match="needs 120 units"):
+            by_subject.predict(some, calibration=calibration)
+    by_subject.predict(some, calibration=person.tail(100))
+    assert not caplog.messages
+    by_subject.predict(some, calibration=person.tail(100).with_columns(features * 1000))
+    assert "far outside their calibration range: f1" in caplog.text
+
+
+def test_train_says_when_it_scored_too_little_of_a_person(store, clips):
+    store.ingest(clips.head(-230), "d", label="y")
+    (warnings,) = store.train("d", system="a", scale="subject", track=False)["warnings"].to_list()
+    assert "1 held-out sequence(s) were scaled by too few units" in warnings[0]
+
+
 def test_a_known_subject_is_scaled_as_in_training(store, clips, by_subject):
     person = clips.filter(subject="P03")
     whole = store.predict(by_subject, person.with_columns(subject=pl.lit("someone")))

@@ -45,6 +45,12 @@ def test_folds_that_cut_a_sequence_are_refused(data):
         cross_val_score(MultiStageClassifier(), data.features, data.levels, error_score="raise")
 
 
+def test_a_subjects_number_and_the_time_are_no_features(people):
+    table = people(3).drop("sequence").with_columns(pl.col("subject").str.slice(1).cast(int))
+    model = MultiStageClassifier().fit(table.drop("y"), table["y"])
+    assert model.feature_names_in_.tolist() == ["f0", "f1", "f2", "f3"]
+
+
 def test_the_supervised_hmm_takes_a_frame_too(data):
     symbols = data.features.with_columns((pl.col("^f.$") > 0.4).cast(int))
     model = SupervisedHMM().fit(symbols, data.levels)
