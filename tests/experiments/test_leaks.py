@@ -71,6 +71,15 @@ def test_a_rating_that_the_levels_are_cut_from_is_left_out_and_a_strong_feature_
     )
 
 
+@pytest.mark.parametrize("copied_in", ["train", "devel"])
+def test_only_the_training_labels_decide_which_features_are_left_out(store, people, copied_in):
+    table = with_splits(people(units=100))
+    copy = pl.when(split=copied_in).then("y").otherwise(people(units=100, seed=1)["y"])
+    store.ingest(table.with_columns(copy=copy), "d", label="y")
+    (model,) = store.train("d", **B)["model"]
+    assert ("copy" in model.feature_names) == (copied_in == "devel")
+
+
 @pytest.mark.parametrize("options", [{}, {"columns": ["f1", "f3"]}])
 def test_score_knows_training_recordings_under_other_names_and_among_other_columns(store, people, options):
     table = with_splits(people(signal=0.7))
@@ -127,6 +136,16 @@ def test_no_champion_is_chosen_on_subjects_that_a_model_was_fitted_on(lab, peopl
     (wholly,) = lab.retrain("m/1", register="m", holdout="test").to_dicts()
     assert not wholly["promoted"]
     assert "the new model was fitted on subjects of test (P12, P13" in wholly["reason"]
+
+
+def test_a_champion_is_not_scored_on_what_it_was_fitted_on(lab, people):
+    """With one neighbour it recalls those units perfectly, so no honest model could ever replace it."""
+    lab.ingest(with_splits(people(units=60, signal=0.7), "P04"), "e", label="y")
+    lab.train("e", system="one-stage", k=1, cv=2, where="subject < 'P06'", register="m")
+    (row,) = lab.train("e", system="b", register="m", holdout="devel").to_dicts()
+    new, old = (lab.score(one, "e", where="subject >= 'P06'", track=False)["ua"][0] for one in ("m/2", "m/1"))
+    assert f"is {new:.4f}, against {old:.4f}" in row["reason"]
+    assert "leaves out 2 sequence(s), as the champion was fitted on devel (P04_00, P05_00)" in row["reason"]
 
 
 def test_retrain_calls_added_only_what_it_uses(lab, people, cli):
