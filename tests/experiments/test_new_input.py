@@ -1,5 +1,7 @@
 """What a saved model does with input that is unlike its training data. All the data is synthetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -87,6 +89,15 @@ def test_a_known_subject_is_scaled_as_in_training(store, clips, by_subject):
     assert accuracy(store.predict(by_subject, person.filter(y=0)), person.filter(y=0)) > 0.95
 
 
+def test_a_calibration_replaces_the_statistics_stored_for_a_known_subject(store, clips, by_subject):
+    """A training subject comes back, and is recorded with another gain and offset."""
+    person = clips.filter(subject="P03").with_columns(pl.col("^f.$") * 3 + 20)
+    whole = store.predict(by_subject, person.with_columns(subject=pl.lit("someone")))
+    found = store.predict(by_subject, person.head(20), calibration=person.tail(-20))
+    np.testing.assert_allclose(found["p_1"], whole["p_1"].head(20))
+    assert accuracy(found, person.head(20)) > 0.9
+
+
 def test_a_namesake_in_an_unrelated_dataset_is_a_new_person(store, people, by_subject):
     others = people(3, 24, 10, offset=6, stay=1, seed=7)
     store.ingest(others, "e", label="y")
@@ -142,6 +153,27 @@ def test_features_far_outside_the_training_range_are_named(store, timed, caplog,
         assert [(named in text, text.count(" to ")) for text in caplog.messages] == (
             [(True, 1)] if named else []
         )
+
+
+def test_sequences_that_come_in_any_order_keep_their_own_answers_in_name_order(store, people):
+    store.ingest(people(4, units=80), "d", label="y")
+    (model,) = store.train("d", system="b", track=False)["model"]
+    parts = [people(1, units=units, seed=units, prefix=f"N{units}") for units in (10, 20, 30)]
+    found = store.predict(model, pl.concat([parts[2], parts[0], parts[1]]))
+    assert found.select("sequence", "time").rows() == pl.concat(parts).select("sequence", "time").rows()
+    alone = [model.predict(part).probabilities[:, 1] for part in parts]
+    np.testing.assert_allclose(found["p_1"], np.concatenate(alone))
+
+
+def test_a_model_with_no_spec_still_takes_its_marker_in_a_file_for_missing(store, people, tmp_path):
+    """Models of format 1 have no spec, so the file readers know nothing of the marker."""
+    blank = people(5, units=80).with_columns(f0=pl.when(pl.int_range(pl.len()) % 5 > 0).then("f0"))
+    marked = blank.fill_null(-999)
+    store.ingest(marked.filter(pl.col("subject") != "P04"), "d", label="y", feature_missing=-999)
+    (model,) = store.train("d", system="b", track=False)["model"]
+    marked.filter(subject="P04").write_csv(tmp_path / "new.csv")
+    found = store.predict(replace(model, inputs=replace(model.inputs, spec=None)), tmp_path / "new.csv")
+    np.testing.assert_allclose(found["p_1"], model.predict(blank.filter(subject="P04")).probabilities[:, 1])
 
 
 def test_a_frame_gets_the_same_gaps_and_rate_check_as_a_file(store, people):
