@@ -1,15 +1,17 @@
 """`Store`: every command as a method. Each imports what it needs, so that a quick command starts quickly."""
 
 import os
+import re
+import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
-from affstore.errors import OptionError
+from affstore.errors import OptionError, StoreError
 from affstore.options import commands
 from affstore.options.declaration import declared, parse, resolve, shows_options
 from affstore.options.ingest import IngestOptions, ReadOptions
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from affstore.models.model import Model
     from affstore.tracking.ui import Ui
 
+_RUN_VIEWS = re.compile("results|predictions|subject_confusions|subject_scores", re.IGNORECASE)
+
 
 class Store:
     """A folder holding `warehouse/` and `mlruns/`: `path`, else `AFFSTORE_STORE`, else the current folder.
@@ -41,6 +45,7 @@ class Store:
         self._warehouse = Warehouse(self.path / "warehouse")
         self._folder = RunsFolder(self.path / "mlruns")
         self._folder.follow_move()
+        self._finish_collecting()
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -48,7 +53,7 @@ class Store:
     @property
     def tracking_uri(self) -> str:
         """Where the runs are, for `mlflow.set_tracking_uri`."""
-        return os.environ.get("MLFLOW_TRACKING_URI") or self._folder.uri
+        return self._folder.server or self._folder.uri
 
     def demo(self) -> pl.DataFrame:
         """Ingest two small synthetic corpora as `demo-audio` and `demo-pain`, and train on both."""
@@ -91,8 +96,25 @@ class Store:
 
     @shows_options
     def rm(self, dataset: str, **options: Unpack[commands.RemoveOptions]) -> pl.DataFrame:
-        """Remove a dataset, or only some sequences, or only its results. Runs in MLflow stay."""
-        chosen = resolve(commands.RemoveOptions, options)  # an empty list of sequences removes nothing
+        """Remove a dataset, or only some of its sequences, subjects, runs or results. Returns what went.
+
+        Runs and their models stay in MLflow, unless `run` names them. An empty list removes nothing.
+        """
+        from affstore.experiments import removal
+
+        chosen = resolve(commands.RemoveOptions, options)
+        kinds = [
+            chosen["run"] is not None,
+            chosen["subject"] is not None,
+            chosen["sequence"] is not None or chosen["results"],
+        ]
+        if sum(kinds) > 1:
+            raise OptionError("--run and --subject each go alone. Remove one kind of thing at a time.")
+        with self._runs() as runs:
+            if chosen["run"] is not None:
+                return removal.remove_runs(runs, dataset, chosen["run"])
+            if chosen["subject"] is not None:
+                return removal.withdraw(runs, dataset, chosen["subject"])
         return upkeep.remove(self._warehouse, dataset, chosen["sequence"], results=chosen["results"])
 
     def check(self) -> pl.DataFrame:
@@ -125,7 +147,13 @@ class Store:
         """Answer a read-only DuckDB query over the store's views. `parameters` fill its `?` marks."""
         from affstore.warehouse.queries import connect
 
-        with self._warehouse.reading() as manifest, connect(self._warehouse.root, manifest) as queries:
+        with self._runs() as runs:
+            # Asking a server takes seconds, which a query about labels need not wait for.
+            deleted = runs.deleted() if not self._folder.server or _RUN_VIEWS.search(query) else set()
+        with (
+            self._warehouse.reading() as manifest,
+            connect(self._warehouse.root, manifest, deleted) as queries,
+        ):
             return queries.rows(query, parameters)
 
     @shows_options
@@ -239,7 +267,19 @@ class Store:
         """Start the MLflow UI on loopback. Returns its `url`, and a `stop` method."""
         from affstore.tracking.ui import start_ui
 
+        if self._warehouse.exists():
+            with self._recorder("ui") as recorder, suppress(OSError):  # a read-only store is only shown
+                recorder.close_abandoned()
         return start_ui(self._folder, dataset, resolve(commands.UiOptions, options)["port"])
+
+    def _finish_collecting(self) -> None:
+        """After `mlflow gc`, delete the files, models and rows of the runs that it collected."""
+        collected = self._folder.collected_runs()
+        if collected:
+            from affstore.experiments.removal import tidy
+
+            with suppress(OSError, sqlite3.Error, StoreError):  # a read-only store only hides them
+                tidy(self._warehouse, self._folder, collected)
 
     def _load(self, model: "str | Model", trusted: Sequence[str]) -> tuple["Model", str]:
         """The model and its run's id, which is empty for one that is loaded already."""
@@ -249,9 +289,9 @@ class Store:
             return model, ""
         with self._runs() as runs:
             run_id = runs.find(model)
-            from affstore.tracking import saved_models
+            from affstore.tracking.saved_models import SavedModel
 
-            return saved_models.load(runs.connection.open(), run_id, trusted), run_id
+            return SavedModel.of(runs.connection.open(), run_id).load(trusted), run_id
 
     @contextmanager
     def _runs(self) -> "Iterator[Runs]":
@@ -271,4 +311,5 @@ class Store:
         with Connection(self._folder, create=create) as connection:
             if track:
                 connection.check_ours()
+                self._finish_collecting()
             yield Recorder(self._warehouse, connection, command, track)

@@ -1,5 +1,7 @@
 """Commands that list, describe, query and maintain stored data."""
 
+import shlex
+import sys
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -102,19 +104,30 @@ def levels(dataset: str, dimension: str, rule: str, output: str | None) -> None:
 @click.command()
 @click.argument("dataset")
 @flags(RemoveOptions)
+@click.option("--yes", is_flag=True, help="Do not ask before removing a whole dataset.")
 @output_options
-def rm(dataset: str, output: str | None, **options: Any) -> None:
-    """Remove a dataset, or some of it. Its runs stay in MLflow.
+def rm(dataset: str, yes: bool, output: str | None, **options: Any) -> None:
+    """Remove a dataset, or some of it. Runs and models stay in MLflow, unless --run names them.
 
     \b
-    Example:
+    Examples:
       affstore rm demo-audio --sequence train001
+      affstore rm demo-pain --run all
     """
-    rows = open_store().rm(dataset, **given(options))
-    removed = [f"{len(rows)} sequence(s)"] if len(rows) else []
-    if options["results"]:
-        removed.append("the results")
-    click.echo(f"Removed {' and '.join(removed)} of {dataset!r}.", err=True)
+    store, chosen = open_store(), given(options)
+    if not chosen and not yes and sys.stdin.isatty():
+        question = f"Remove all {len(store.ls(dataset)):,} sequence(s) of {dataset!r}, and its results?"
+        click.confirm(question, abort=True, err=True)
+    rows = store.rm(dataset, **chosen)
+    removed = [f"{len(rows)} {'run' if 'run' in chosen else 'sequence'}(s)"] if len(rows) else []
+    if "results" in chosen or "subject" in chosen:
+        removed.append("the results" if "results" in chosen else "the subject's results")
+    click.echo(f"Removed {' and '.join(removed) or 'nothing'} of {dataset!r}.", err=True)
+    if not chosen:
+        command = shlex.join(["affstore", "rm", dataset, "--run", "all"])
+        click.echo(
+            f"Any runs stay in MLflow, and their models hold data. To remove them: {command}", err=True
+        )
     if output:
         print_rows(rows, output)
 

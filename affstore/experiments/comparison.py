@@ -25,7 +25,7 @@ _FRACTIONS = "run run_low run_high other other_low other_high difference low hig
 
 def compare(warehouse: Warehouse, runs: Runs, run: str, other: str, group_by: str) -> pl.DataFrame:
     """Returns a row for WA and one for UA."""
-    with warehouse.reading() as manifest, connect(warehouse.root, manifest) as queries:
+    with warehouse.reading() as manifest, connect(warehouse.root, manifest, runs.deleted()) as queries:
         stored = result_rows(queries)
         first, second = find_row(stored, runs, run), find_row(stored, runs, other)
         if first is second:

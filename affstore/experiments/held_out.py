@@ -70,13 +70,9 @@ class HeldOut:
         return {
             "dimension": self.dimension,
             "scored": digest([self.selection.part(held_out).names, hashlib.sha256(levels.data).hexdigest()]),
-            "wa": float(metrics.weighted_accuracy(confusion)),
-            "ua": float(metrics.unweighted_accuracy(confusion)),
-            "majority_wa": float(metrics.majority_accuracy(confusion)),
+            **metrics.summary(confusion),
             "ccc": self._concordance(),
-            "units": int(confusion.sum()),
             "level_names": self.level_names,
-            "confusion": confusion.tolist(),
             "subjects": subjects,
             "subject_confusions": [self._by_subject[name].tolist() for name in subjects],
         }

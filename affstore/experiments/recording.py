@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -16,10 +17,10 @@ from affstore.models.emissions import Categorical
 from affstore.models.systems import System
 from affstore.tracking.connection import Connection
 from affstore.tracking.pictures import Matrix
-from affstore.tracking.runs import NewRun, logged
+from affstore.tracking.runs import NewRun, close_abandoned, logged
 from affstore.warehouse import Warehouse
 from affstore.warehouse.manifest import Dataset
-from affstore.warehouse.results import PREDICTIONS, RESULTS, commit_results
+from affstore.warehouse.results import PREDICTIONS, RESULTS, commit_results, stored_runs
 
 METRICS = ("wa", "ua", "majority_wa", "ccc")
 _SHOWN = ("dimension", "system", "k_min", "k_max", *METRICS, "units", "confusion", "run_id", "warnings")
@@ -40,9 +41,9 @@ class Result(NamedTuple):
             "" if self.system_name == "auto" else f" k={k}"
         )
 
-    def metrics(self, step: int = 0) -> list[tuple[str, float, int]]:
+    def metrics(self, step: int = 0, suffix: str = "") -> list[tuple[str, float, int]]:
         row = self.held_out.row
-        return [(name, row[name], step) for name in METRICS if row[name] is not None]
+        return [(name + suffix, row[name], step) for name in METRICS if row[name] is not None]
 
     def matrices(self) -> dict[str, Matrix]:
         names = self.held_out.level_names
@@ -103,16 +104,35 @@ class Recorder:
             return rows.with_columns(model=pl.Series(models, dtype=pl.Object)) if models else rows
         for entry in entries:
             entry.run.tags |= {**entry.warnings, **common}
+            # Under their usual names, scores on training data would lead every sorted list.
+            if "recordings_on_both_sides" in entry.warnings:
+                entry.run.metrics = [(f"{name}_seen", value, step) for name, value, step in entry.run.metrics]
         if parent:
             parent.tags |= common
-        with logged(self.connection.open(), dataset.name, runs, parent=parent, started=self.started) as ids:
-            table = _result_rows(entries, ids, common)
+        tracker, store_id = self.connection.open(), self.warehouse.identity()
+        self.close_abandoned()
+        with (
+            self.warehouse.logging_lock(),
+            logged(
+                tracker, dataset.name, runs, parent=parent, store_id=store_id, started=self.started
+            ) as ids,
+        ):
+            table = _result_rows(entries, ids, {**common, "server": tracker.server})
             predictions = () if self.command == "sweep" else _predictions(entries, ids)
             commit_results(self.warehouse, dataset.name, table, predictions)
         return _shown(table)
 
+    def close_abandoned(self) -> None:
+        """Close the runs that a killed command left running."""
+        with self.warehouse.logging_lock():
+            close_abandoned(
+                self.connection.open(), self.warehouse.identity(), partial(stored_runs, self.warehouse)
+            )
 
-def _result_rows(entries: Sequence[Entry], ids: Sequence[str | None], common: dict[str, str]) -> pl.DataFrame:
+
+def _result_rows(
+    entries: Sequence[Entry], ids: Sequence[str | None], common: Mapping[str, Any]
+) -> pl.DataFrame:
     rows, finished = [], datetime.now(UTC).replace(tzinfo=None)
     for run_id, entry in zip(ids, entries, strict=True):
         own = {
@@ -122,7 +142,7 @@ def _result_rows(entries: Sequence[Entry], ids: Sequence[str | None], common: di
             "request": json.dumps(entry.request),
             "warnings": list(entry.warnings.values()),
         }
-        rows += [result.row() | common | own for result in entry.results]
+        rows += [{**result.row(), **common, **own} for result in entry.results]
     return pl.DataFrame(rows, RESULTS)
 
 

@@ -1,13 +1,15 @@
 """The one way to name a run: its id, the start of its id, `name@alias` or `name/version`."""
 
+import logging
 import re
 from dataclasses import dataclass
 
-from affstore.errors import NotFoundError, OptionError, listing
+from affstore.errors import NotFoundError, OptionError, StoreError, listing
 from affstore.tracking.connection import Connection
 from affstore.warehouse import Warehouse
-from affstore.warehouse.results import run_ids
+from affstore.warehouse.results import stored_runs
 
+log = logging.getLogger("affstore")
 _WAYS = (
     "Name a run by its id, the start of its id, name@alias or name/version. To list the ids: "
     'affstore sql "select distinct run_id, dataset, dimension, system, command from results"'
@@ -30,8 +32,10 @@ class Runs:
             return self._registered(reference)
         start, found = reference.lower(), []
         if re.fullmatch(r"[0-9a-f]+", start):
-            found = [run_id for run_id in run_ids(self.warehouse) if run_id.startswith(start)]
-            found = found or self.connection.open().runs_starting(start)
+            found = [run_id for run_id in stored_runs(self.warehouse) if run_id.startswith(start)]
+            if not found:
+                runs = self.connection.open().search(f"attributes.run_id LIKE '{start}%'", deleted_too=True)
+                found = [run.info.run_id for run in runs]
         if not found:
             raise NotFoundError(f"No run {reference!r}. {_WAYS}")
         if len(found) > 1:
@@ -39,6 +43,22 @@ class Runs:
                 f"Several run ids start with {start!r}: {listing(sorted(found), 4)}. Give more of it."
             )
         return found[0]
+
+    def deleted(self) -> set[str]:
+        """The runs that were deleted in MLflow. Their rows are hidden, and come back if they are restored."""
+        deleted = self.connection.folder.deleted_runs()
+        stored = stored_runs(self.warehouse) if self.connection.folder.server else {}
+        if not stored:
+            return deleted
+        try:
+            with Connection(self.connection.folder) as connection:
+                tracker = connection.open()
+                stages = tracker.stages(stored)
+        except StoreError as error:
+            log.warning("Runs that were deleted on the server may be among these. %s", error)
+            return deleted
+        collected = {run for run, server in stored.items() if server == tracker.server and run not in stages}
+        return deleted | collected | {run for run, stage in stages.items() if stage == "deleted"}
 
     def _registered(self, reference: str) -> str:
         from affstore.tracking import saved_models

@@ -9,6 +9,7 @@ from affstore.errors import InputError, listing
 from affstore.experiments import training
 from affstore.experiments.columns import match_sets
 from affstore.experiments.leaks import find_overlap
+from affstore.experiments.ownership import is_foreign, whose
 from affstore.experiments.recording import Recorder
 from affstore.experiments.request import Request
 from affstore.experiments.scoring import check_levels, score_selection, with_enough_to_scale
@@ -17,7 +18,7 @@ from affstore.experiments.stored_input import with_steps
 from affstore.models.model import Model
 from affstore.result_warnings import Warnings
 from affstore.tracking import saved_models
-from affstore.tracking.saved_models import CHAMPION
+from affstore.tracking.saved_models import CHAMPION, SavedModel
 
 log = logging.getLogger("affstore")
 
@@ -47,12 +48,16 @@ def _judge(recorder: Recorder, request: Request, run_id: str) -> tuple[bool, str
     champion = saved_models.aliased_run(tracker, str(request.register), CHAMPION)
     if champion is None:
         return True, "there was none yet."
+    saved = [SavedModel.of(tracker, one) for one in (run_id, champion)]
+    if is_foreign(saved[1], recorder.warehouse, request.dataset):
+        return False, (
+            f"the {CHAMPION} is {whose(saved[1])}, and shares no recording with this dataset. Register yours "
+            "under another name, or move the alias yourself in `affstore ui`."
+        )
     if not split:
         return False, "without --holdout SPLIT there is nothing to compare the two models on."
     trusted = [f"{type(one).__module__}.{type(one).__name__}" for one in request.configs()[0].classifier]
-    new, old = (
-        with_steps(saved_models.load(tracker, one, trusted), recorder.warehouse) for one in (run_id, champion)
-    )
+    new, old = (with_steps(one.load(trusted), recorder.warehouse) for one in saved)
     if (new.dimension, new.target.delay) != (old.dimension, old.target.delay):
         return False, f"the {CHAMPION} is for another dimension or delay, so their scores cannot be compared."
     with recorder.warehouse.snapshot(request.dataset) as snapshot:

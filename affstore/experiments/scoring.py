@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, listing
-from affstore.experiments import leaks
+from affstore.experiments import descriptions, leaks
 from affstore.experiments.columns import match_sets
 from affstore.experiments.held_out import HeldOut
 from affstore.experiments.recording import Entry, Recorder, Result
@@ -71,7 +71,11 @@ def score(
             "levels": snapshot.dataset.rule(dimension).resolved,
         }
         name = f"{result.name} score of {run_id[:8] or 'a loaded model'}"
-        run = NewRun(name, params, {"model_run": run_id}, result.metrics(), matrices=result.matrices())
+        run = NewRun(
+            name, params, {"model_run": run_id}, metrics=result.metrics(), matrices=result.matrices()
+        )
+        run.description = f"A saved model, scored on {descriptions.describe(selection)}."
+        run.inputs = [descriptions.data_input(selection, "evaluation")]
         return recorder.record(snapshot.dataset, [Entry(run, [result], warnings, params)])
 
 

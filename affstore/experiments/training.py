@@ -10,17 +10,18 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from affstore.errors import OptionError, listing
+from affstore.experiments import descriptions
 from affstore.experiments.evaluation import Outcome, evaluate
 from affstore.experiments.experiment import Experiment, prepare
 from affstore.experiments.final_models import final_models
 from affstore.experiments.recording import Entry, Recorder, Result
-from affstore.experiments.request import Request, default_params
-from affstore.experiments.selection import Selection
+from affstore.experiments.request import Request
 from affstore.models.config import ModelConfig
 from affstore.models.learners import most_units
 from affstore.models.model import Model
 from affstore.models.search import CANDIDATES
 from affstore.result_warnings import Warnings
+from affstore.tracking.pictures import Curves
 from affstore.tracking.runs import NewRun
 from affstore.workers import cores
 
@@ -63,19 +64,16 @@ def sweep(recorder: Recorder, request: Request) -> pl.DataFrame:
             f"sweep k={lowest}:{highest} cv={request.cv}", request.params(), dict(entries[0].run.tags)
         )
         parent.texts[CONFIG] = request.toml()
+        parent.description, parent.inputs = entries[0].run.description, entries[0].run.inputs
+        parent.curves = {f"{metric}_by_k": _curves(entries, metric) for metric in ("ua", "wa")}
         return _record(recorder, request, experiments, entries, parent)
-
-
-def contents(selection: Selection) -> dict[str, str]:
-    """A hash of each sequence, by which `retrain` knows what has changed."""
-    return {name: selection.dataset.sequences[name].content for name in selection.names}
 
 
 @contextmanager
 def _prepared(recorder: Recorder, request: Request) -> Iterator[tuple[Request, list[Experiment]]]:
     """Choose the data, and keep its files in place until the block ends."""
-    threads = None if request.jobs is None else cores(request.jobs)
-    with recorder.warehouse.snapshot(request.dataset) as snapshot, threadpool_limits(threads):
+    limit = nullcontext() if request.jobs is None else threadpool_limits(cores(request.jobs))
+    with recorder.warehouse.snapshot(request.dataset) as snapshot, limit:
         yield prepare(snapshot, request)
 
 
@@ -114,7 +112,7 @@ def _trained_entry(
     run = entry.run
     run.tags |= tags
     run.metrics, run.matrices, run.model = result.metrics(), result.matrices(), model
-    run.texts[SEQUENCES] = json.dumps(contents(experiment.plan.selection), indent=1)
+    run.texts[SEQUENCES] = descriptions.sequence_list(experiment.plan)
     if outcome.choices:
         chosen = model.provenance.search
         by_fold = [choice.as_dict() for choice in outcome.choices[: len(experiment.plan.folds)]]
@@ -135,13 +133,24 @@ def _swept_entries(experiment: Experiment, outcomes: Sequence[Outcome], request:
         best_ua, best_k = best.held_out.row["ua"], best.system.ks[0]
         name = "{} {} sweep k={}:{}".format(dimension, system, *own[0].config.k)
         entry = _entry(experiment, own[0], request, results, name)
-        entry.run.metrics = [metric for result in results for metric in result.metrics(result.system.ks[0])]
+        entry.run.metrics = [
+            metric for result in results for metric in result.metrics(result.system.ks[0], "_by_k")
+        ]
         entry.run.metrics += [("best_ua", best_ua, 0), ("best_k", best_k, 0)]
         entry.run.tags["best_k"] = "chosen on the scored data, so best_ua is optimistic"
         entries.append(entry)
         bests.append(f"{system} {best_ua:.3f} (k={best_k})")
     log.info("Best UA for %s: %s.", dimension, listing(bests))
     return entries
+
+
+def _curves(entries: Sequence[Entry], metric: str) -> Curves:
+    panels: dict[str, dict[str, list[float]]] = {}
+    for entry in entries:
+        scores = [result.held_out.row[metric] for result in entry.results]
+        panels.setdefault(entry.run.params["dimension"], {})[entry.run.params["system"]] = scores
+    ks = [result.system.ks[0] for result in entries[0].results]
+    return Curves(f"Held-out {metric.upper()} against k", "lowest k", ks, panels)
 
 
 def _entry(
@@ -156,13 +165,13 @@ def _entry(
     if outcome.choices:
         searched = [option for option in CANDIDATES if option not in request.model_options]
         params = request.params(outcome.choices[-1].config) | levels | {"searched": ",".join(searched)}
-    # Whatever is not the default goes into the name, so that runs can be told apart in a list.
-    usual = default_params(dataset.name) | {"set": ",".join(dataset.feature_sets)}
-    unusual = [key for key in usual if asked[key] != usual[key] and key not in ("dimension", "system", "k")]
+    plan = experiment.plan
     run = NewRun(
-        " ".join([name, *(f"{key}={asked[key][:30]}" for key in unusual if key not in searched)]),
-        params,
+        descriptions.run_name(name, asked, searched, dataset),
+        params | descriptions.splits_used(plan),
         _notes(experiment, outcome),
+        descriptions.describe_plan(plan, request.group_by),
+        descriptions.plan_inputs(plan),
         texts={CONFIG: request.toml(without=searched)},
     )
     warnings = Warnings(experiment.warnings[dimension])

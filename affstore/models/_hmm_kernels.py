@@ -1,10 +1,11 @@
 """The HMM's inner loops. `offsets` holds the first row of each stretch without gaps, then the total."""
 
 import numpy as np
-from numba import njit
+
+from affstore.models._compiled import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def viterbi(
     log_start: np.ndarray,
     log_transitions: np.ndarray,
@@ -44,7 +45,7 @@ def viterbi(
     return path
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def posteriors(
     start: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, offsets: np.ndarray, lag: int
 ) -> np.ndarray:
@@ -76,7 +77,7 @@ def posteriors(
     return beliefs
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _step_back(
     future: np.ndarray, scratch: np.ndarray, transitions: np.ndarray, likelihoods: np.ndarray, unit: int
 ) -> None:
@@ -90,7 +91,7 @@ def _step_back(
     _normalise(future, 0)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _normalise(table: np.ndarray, row: int) -> None:
     total = 0.0
     for level in range(table.shape[1]):

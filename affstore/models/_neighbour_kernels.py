@@ -7,7 +7,8 @@ k-th distance is measured, in float64. So float32 decides how much work is done,
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from affstore.models._compiled import compiled
 
 TILE = 320  # rows and columns; a tile of bounds stays in a core's own cache
 _CHUNK = 32
@@ -26,7 +27,7 @@ class Best(NamedTuple):
         return cls(np.full(shape, np.inf), np.zeros(shape, np.int32), np.full(queries, np.inf, np.float32))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def scan_tiles(
     tiles: np.ndarray,
     query_matrix: np.ndarray,
@@ -70,7 +71,7 @@ def scan_tiles(
                             _offer(distances, rows, limits, row, query, distance, scale)
 
 
-@njit(cache=True, nogil=True, fastmath={"nnan"}, inline="always")
+@compiled(fastmath={"nnan"}, inline="always")
 def _any_within(bounds: np.ndarray, i: int, start: int, end: int, limit: float, others: np.ndarray) -> bool:
     found = False
     # Unsigned and without an early exit, so that it vectorises.
@@ -79,7 +80,7 @@ def _any_within(bounds: np.ndarray, i: int, start: int, end: int, limit: float, 
     return found
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _distance(queries: np.ndarray, query: int, pool: np.ndarray, row: int) -> float:
     total = 0.0
     for column in range(queries.shape[1]):
@@ -88,7 +89,7 @@ def _distance(queries: np.ndarray, query: int, pool: np.ndarray, row: int) -> fl
     return total
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _offer(
     distances: np.ndarray,
     rows: np.ndarray,

@@ -1,5 +1,7 @@
 """Scores. `confusion[..., i, j]` counts true level i predicted as j; leading axes are scored one by one."""
 
+from typing import Any
+
 import numpy as np
 
 from affstore.models.hmm import count_table
@@ -27,6 +29,17 @@ def unweighted_accuracy(confusion: np.ndarray) -> np.ndarray:
 def majority_accuracy(confusion: np.ndarray) -> np.ndarray:
     """The WA of always answering the commonest true level."""
     return confusion.sum(axis=-1).max(axis=-1) / confusion.sum(axis=(-2, -1))
+
+
+def summary(confusion: np.ndarray) -> dict[str, Any]:
+    """One confusion matrix's scores, as the results name them."""
+    return {
+        "wa": float(weighted_accuracy(confusion)),
+        "ua": float(unweighted_accuracy(confusion)),
+        "majority_wa": float(majority_accuracy(confusion)),
+        "units": int(confusion.sum()),
+        "confusion": confusion.tolist(),
+    }
 
 
 def concordance(truth: np.ndarray, predicted: np.ndarray) -> float | None:

@@ -1,7 +1,8 @@
 """Means and standard deviations from batches, over the cells that are not missing."""
 
 import numpy as np
-from numba import njit
+
+from affstore.models._compiled import compiled
 
 
 class Moments:
@@ -57,7 +58,7 @@ def standardise_groups(
     return scaled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _measure(batch: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> None:
     for row in batch:
         for column in range(len(row)):
@@ -72,7 +73,7 @@ def _measure(batch: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np
             squares[column] += 0.0 if np.isnan(deviation) else deviation * deviation
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _standardise(
     batch: np.ndarray, groups: np.ndarray, means: np.ndarray, factors: np.ndarray, scaled: np.ndarray
 ) -> None:
@@ -83,7 +84,7 @@ def _standardise(
             scaled[row, column] = 0.0 if np.isnan(value) else value
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _welford(row: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> None:
     for column in range(len(row)):
         known = not np.isnan(row[column])
@@ -94,7 +95,7 @@ def _welford(row: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np.n
         squares[column] += shift * (value - mean[column])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add(
     batch: np.ndarray, groups: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np.ndarray
 ) -> None:
@@ -102,7 +103,7 @@ def _add(
         _welford(batch[row], count[groups[row]], mean[groups[row]], squares[groups[row]])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_and_scale(batch: np.ndarray, count: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> np.ndarray:
     scaled = np.zeros(batch.shape)
     for row in range(batch.shape[0]):

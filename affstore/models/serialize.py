@@ -44,16 +44,34 @@ def save_model(model: Model, folder: Path, write: Callable[[Path, np.ndarray], N
 def load_model(locate: Callable[[str], Path], trusted: Sequence[str] = ()) -> Model:
     """`locate` gives the path of each file by its name. `trusted` names classes from outside scikit-learn."""
     try:
-        document = json.loads(locate("model.json").read_bytes())
-        if document["format_version"] > MODEL_FORMAT:
-            raise StoreError("This model was saved by a newer affstore. Upgrade affstore to load it.")
-        if document["format_version"] == 1:
-            document = from_format_1(document)
-        return _Reader(locate, trusted).model(document)
+        return _Reader(locate, trusted).model(_read_document(locate("model.json")))
     except (OSError, EOFError, ValueError, LookupError, TypeError) as error:
         raise StoreError(
             f"The model's files are missing or damaged ({error}). `retrain` rebuilds it."
         ) from None
+
+
+def load_provenance(path: Path) -> Provenance:
+    """From `model.json` alone, without loading the model."""
+    return _provenance(_read_document(path)["provenance"])
+
+
+def _provenance(stored: Document) -> Provenance:
+    return Provenance(
+        dataset=stored["dataset"],
+        sequences=stored["sequences"],
+        subjects=stored["subjects"],
+        recordings=stored["recordings"],
+        search=stored["search"],
+        from_format_1=stored["from_format_1"],
+    )
+
+
+def _read_document(path: Path) -> Document:
+    document = json.loads(path.read_bytes())
+    if document["format_version"] > MODEL_FORMAT:
+        raise StoreError("This model was saved by a newer affstore. Upgrade affstore to load it.")
+    return from_format_1(document) if document["format_version"] == 1 else document
 
 
 @dataclass(frozen=True)
@@ -193,7 +211,7 @@ class _Reader:
     trusted: Sequence[str]
 
     def model(self, document: Document) -> Model:
-        target, provenance, preprocess = document["target"], document["provenance"], document["preprocess"]
+        target, preprocess = document["target"], document["preprocess"]
         system = self.system(document["system"], self.hmm(document["hmm"]))
         stages = tuple(
             FirstStage(self.projection(view), [self.classifier(one, system.hmm.n_levels) for one in own])
@@ -209,14 +227,7 @@ class _Reader:
                 rule=target["rule"],
                 delay=target["delay"],
             ),
-            Provenance(
-                dataset=provenance["dataset"],
-                sequences=provenance["sequences"],
-                subjects=provenance["subjects"],
-                recordings=provenance["recordings"],
-                search=provenance["search"],
-                from_format_1=provenance["from_format_1"],
-            ),
+            _provenance(document["provenance"]),
         )
 
     def inputs(self, stored: Document, late_fusion: bool) -> Inputs:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from affstore.models._compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Trees:
         return self.baseline + _sum_leaves(vectors, self.roots, self.nodes, self.node_values)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sum_leaves(vectors: np.ndarray, roots: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
     totals = np.zeros((len(vectors), roots.shape[1]))
     for unit in range(len(vectors)):

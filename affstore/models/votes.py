@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from numba import njit
 
+from affstore.models._compiled import compiled
 from affstore.models.emissions import Categorical
 
 
@@ -59,7 +59,7 @@ def _symbol_table(voters: int, n_levels: int) -> np.ndarray:
     return table
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _leaders(ballots: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's winning level and its weighted votes. Units are innermost, so that the loops vectorise."""
     units = ballots.shape[1]
@@ -76,7 +76,7 @@ def _leaders(ballots: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
     return winners, most
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _look_up(table: np.ndarray, winners: np.ndarray, votes: np.ndarray) -> np.ndarray:
     symbols = np.empty(len(winners), np.int32)
     for unit in range(len(winners)):

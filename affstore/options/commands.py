@@ -56,6 +56,10 @@ class StatsOptions(TypedDict, total=False):
 
 class RemoveOptions(TypedDict, total=False):
     sequence: Annotated[Names | None, Option("Remove only this sequence.", "NAME")]
+    subject: Annotated[
+        Names | None, Option("Withdraw this person from the data, the predictions and the results.", "NAME")
+    ]
+    run: Annotated[Names | None, Option("Remove only this run, with its model and rows; or all.", "RUN|all")]
     results: Annotated[bool, Option("Remove only the dataset's results and predictions.", default=False)]
 
 

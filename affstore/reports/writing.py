@@ -43,7 +43,7 @@ def report(warehouse: Warehouse, runs: Runs, dataset: str, options: Mapping[str,
         _check_replaceable([page], options["replace"])
     with (
         warehouse.snapshot(dataset) as snapshot,
-        connect(snapshot.root, {dataset: snapshot.dataset}) as queries,
+        connect(snapshot.root, {dataset: snapshot.dataset}, runs.deleted()) as queries,
     ):
         source = Source(snapshot.dataset, queries, options["dimension"], options["sequence"])
         parts = [*label_section(source), *runs_section(source, runs, options["run"])]

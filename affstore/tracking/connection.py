@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -16,31 +17,33 @@ if TYPE_CHECKING:
 class Connection(ExitStack):
     def __init__(self, folder: RunsFolder, *, create: bool = False) -> None:
         super().__init__()
-        self._folder, self._create = folder, create
+        self.folder, self._create = folder, create
         self._tracker: Tracker | None = None
 
     def check_ours(self) -> None:
         """Refuse someone else's folder now, without waiting for MLflow."""
-        if not os.environ.get("MLFLOW_TRACKING_URI"):
-            self._folder.check_ours()
+        if not self.folder.server:
+            self.folder.check_ours()
 
     def open(self) -> "Tracker":
         from affstore.tracking.tracker import tracking
 
-        self._tracker = self._tracker or self.enter_context(tracking(self._folder, create=self._create))
+        self._tracker = self._tracker or self.enter_context(tracking(self.folder, create=self._create))
         return self._tracker
 
     @contextmanager
     def opening(self, *, alongside: bool) -> Iterator[None]:
-        """Open it before the block, or `alongside` it on another thread.
+        """Open it before the block, or `alongside` it on another thread if MLflow has yet to be loaded.
 
         A block that runs alongside must not list the loaded libraries, as scikit-learn and threadpoolctl do:
         that can deadlock with an import. A server or a read-only store is always tried first, to fail early.
         """
-        root = self._folder.root
+        root = self.folder.root
         if (
             not alongside
-            or os.environ.get("MLFLOW_TRACKING_URI")
+            or "mlflow" in sys.modules
+            or threading.current_thread() is not threading.main_thread()
+            or self.folder.server
             or not os.access(root if root.exists() else root.parent, os.W_OK)
         ):
             self.open()

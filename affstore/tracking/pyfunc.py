@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
@@ -31,11 +32,15 @@ class ServedModel:
 def load_folder(folder: Path, trusted: Sequence[str] = ()) -> Model:
     def locate(name: str) -> Path:
         path = folder / DATA / name
-        if (reference := path.with_suffix(REFERENCE)).exists():  # held by another run on the same server
-            return Path(mlflow.artifacts.download_artifacts(json.loads(reference.read_text())))
+        reference = path.with_suffix(REFERENCE)
+        if reference.exists():  # On a server, 0.1.0 left a large array with one model of a command.
+            return Path(
+                mlflow.artifacts.download_artifacts(json.loads(reference.read_text()), dst_path=scratch)
+            )
         return path
 
-    return load_model(locate, trusted)
+    with TemporaryDirectory() as scratch:
+        return load_model(locate, trusted)
 
 
 def _load_pyfunc(path: str) -> ServedModel:

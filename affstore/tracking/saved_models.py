@@ -1,7 +1,14 @@
-"""Runs' models in MLflow: logging them, finding them again, and the registry's champion."""
+"""Runs' models in MLflow: logging them, finding them again, and the registry's champion.
+
+A model holds all that loading and retraining need, so a registered one outlives its run.
+"""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -9,36 +16,90 @@ from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
 import numpy as np
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from affstore.errors import NotFoundError, OptionError
-from affstore.models.model import Model
-from affstore.models.serialize import save_model
+from affstore.models.model import Model, Provenance
+from affstore.models.serialize import load_provenance, save_model
 from affstore.tracking import pyfunc
-from affstore.tracking.tracker import Tracker
+from affstore.tracking.runs import NewRun
+from affstore.tracking.tracker import ABSENT, Tracker
 
 CHAMPION = "champion"
-SHARED_BYTES = 4_000_000  # on a server, a larger array is uploaded once for all the runs of a call
-_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+_VERSIONS_TAG = "mlflow.modelVersions"  # from which the UI says that a model is registered
 
 
-def log_models(tracker: Tracker, experiment: str, models: Mapping[str, Model]) -> None:
-    """Give each run its model. An array that several have, such as the pool, is stored once."""
+@dataclass(frozen=True)
+class SavedModel:
+    tracker: Tracker
+    record: LoggedModel
+    run: Run | None  # None once the run of a registered model has been deleted
+
+    @classmethod
+    def of(cls, tracker: Tracker, run_id: str) -> "SavedModel":
+        run = tracker.run(run_id)
+        if run is None or run.info.lifecycle_stage == "deleted":
+            registered = versions(tracker, run_id)
+            model_id = re.search(r"m-[0-9a-f]{32}", str(registered[0].source)) if registered else None
+            if model_id:
+                return cls(tracker, tracker.client.get_logged_model(model_id[0]), None)
+        run = tracker.finished_run(run_id)
+        if not run.outputs or not run.outputs.model_outputs:
+            raise NotFoundError(f"Run {run_id} holds no model. Only `train` and `retrain` save one.")
+        return cls(tracker, tracker.client.get_logged_model(run.outputs.model_outputs[0].model_id), run)
+
+    @property
+    def params(self) -> dict[str, str]:
+        return self.run.data.params if self.run else self.record.params
+
+    def load(self, trusted: Sequence[str] = ()) -> Model:
+        with self.tracker.fetched(self.record.artifact_location) as folder:
+            return pyfunc.load_folder(folder, trusted)
+
+    def provenance(self) -> Provenance:
+        with self.tracker.fetched(f"{self.record.artifact_location}/{pyfunc.DATA}/model.json") as path:
+            return load_provenance(path)
+
+    @contextmanager
+    def file(self, name: str) -> Iterator[Path]:
+        """One of its run's texts. A model from 0.1.0 has no copy of them."""
+        if not self.run and not self.record.params:
+            raise NotFoundError(
+                f"Run {self.record.source_run_id} was deleted, and with it the options of this model. "
+                "Restore the run in `affstore ui`, or train anew."
+            )
+        location = self.run.info.artifact_uri if self.run else self.record.artifact_location
+        with self.tracker.fetched(f"{location}/{name}") as path:
+            yield path
+
+    def set_tags(self, tags: dict[str, str]) -> None:
+        self.tracker.client.set_logged_model_tags(self.record.model_id, tags)
+
+
+def log_models(tracker: Tracker, experiment: str, runs: Mapping[str, NewRun]) -> None:
+    """Give each run its model. In a store, an array that several have, such as the pool, is stored once."""
     client = tracker.client
-    first_copies: dict[str, str] = {}
-    for run_id, model in models.items():
-        record = client.create_logged_model(experiment, "model", source_run_id=run_id)
+    first_copies: dict[str, Path] = {}
+    for run_id, run in runs.items():
+        name = re.sub(r"[/:.%\"']", "_", run.name)[:200]  # MLflow refuses these in a model's name
+        tags = {key: run.tags[key] for key in ("store", "mlflow.user")}
+        record = client.create_logged_model(experiment, name, run_id, tags, run.params)
         if tracker.folder:
-            _save(model, Path(local_file_uri_to_path(record.artifact_location)), partial(_link, first_copies))
+            _save(run, Path(local_file_uri_to_path(record.artifact_location)), partial(_link, first_copies))
         else:
             with TemporaryDirectory() as scratch:
-                _save(model, Path(scratch), partial(_refer, first_copies, record.artifact_location))
+                _save(run, Path(scratch), np.save)
                 client.log_model_artifacts(record.model_id, scratch)
         client.finalize_logged_model(record.model_id, "READY")
         client.log_outputs(run_id, [LoggedModelOutput(record.model_id, 0)])
+        now, scored = int(time.time() * 1000), run.inputs[-1]
+        about = {"model_id": record.model_id, "dataset_name": scored.name, "dataset_digest": scored.digest}
+        client.log_batch(run_id, [Metric(key, value, now, step, **about) for key, value, step in run.metrics])
 
 
 def aliased_run(tracker: Tracker, name: str, alias: str) -> str | None:
@@ -49,18 +110,9 @@ def versioned_run(tracker: Tracker, name: str, version: str) -> str | None:
     return _registered_run(tracker.client.get_model_version, name, version)
 
 
-def _registered_run(find: Callable[[str, str], ModelVersion], name: str, which: str) -> str | None:
-    try:
-        return find(name, which).run_id
-    except MlflowException as error:
-        if error.error_code not in _ABSENT:
-            raise
-        return None
-
-
-def load(tracker: Tracker, run_id: str, trusted: Sequence[str] = ()) -> Model:
-    location = tracker.client.get_logged_model(_model_id(tracker, run_id)).artifact_location
-    return pyfunc.load_folder(tracker.download(location), trusted)
+def versions(tracker: Tracker, run_id: str) -> list[ModelVersion]:
+    """The registered versions of a run's model."""
+    return list(tracker.client.search_model_versions(f"run_id = '{run_id}'"))
 
 
 def check_model_name(name: str) -> None:
@@ -74,39 +126,54 @@ def add_version(tracker: Tracker, name: str, run_id: str) -> int:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    model_id = _model_id(tracker, run_id)
-    return int(
-        tracker.client.create_model_version(name, f"models:/{model_id}", run_id, model_id=model_id).version
+    saved = SavedModel.of(tracker, run_id)
+    record = saved.record
+    # A `models:/` source would be looked up through MLflow's global tracking URI.
+    added = tracker.client.create_model_version(
+        name, record.artifact_location, run_id, model_id=record.model_id
     )
+    saved.set_tags({_VERSIONS_TAG: json.dumps([{"name": name, "version": int(added.version)}])})
+    return int(added.version)
 
 
-def _model_id(tracker: Tracker, run_id: str) -> str:
-    outputs = tracker.finished_run(run_id).outputs
-    if not outputs or not outputs.model_outputs:
-        raise NotFoundError(f"Run {run_id} holds no model. Only `train` and `retrain` save one.")
-    return outputs.model_outputs[0].model_id
+def _registered_run(find: Callable[[str, str], ModelVersion], name: str, which: str) -> str | None:
+    try:
+        return find(name, which).run_id
+    except MlflowException as error:
+        if error.error_code not in ABSENT:
+            raise
+        return None
 
 
-def _save(model: Model, folder: Path, write: partial) -> None:
-    mlflow.pyfunc.save_model(folder, loader_module=pyfunc.__name__, pip_requirements=_requirements())
-    save_model(model, folder / pyfunc.DATA, write)
+def _save(run: NewRun, folder: Path, write: Callable[[Path, np.ndarray], None]) -> None:
+    assert run.model
+    mlflow.pyfunc.save_model(
+        folder,
+        loader_module=pyfunc.__name__,
+        pip_requirements=_requirements(),
+        mlflow_model=mlflow.models.Model(signature=_signature(run.model)),
+    )
+    save_model(run.model, folder / pyfunc.DATA, write)
+    for name, text in run.texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
 
 
-def _link(first_copies: dict[str, str], path: Path, array: np.ndarray) -> None:
+def _signature(model: Model) -> ModelSignature:
+    """Only the outputs. MLflow would enforce named inputs, and so refuse arrays and drop `sequence`."""
+    numbers = [f"p_{level}" for level in range(len(model.level_names))]
+    if model.target.level_values is not None:
+        numbers.append("expected_value")
+    columns = [ColSpec("integer", "predicted"), ColSpec("string", "name")]
+    return ModelSignature(outputs=Schema([*columns, *(ColSpec("double", name) for name in numbers)]))
+
+
+def _link(first_copies: dict[str, Path], path: Path, array: np.ndarray) -> None:
     """A hard link leaves each model whole, even when another run is deleted."""
     try:
-        path.hardlink_to(first_copies.setdefault(path.name, str(path)))
+        path.hardlink_to(first_copies.setdefault(path.name, path))
     except OSError:  # it is the first copy, or the disk has no hard links
         if not path.exists():
             np.save(path, array)
-
-
-def _refer(first_copies: dict[str, str], location: str, path: Path, array: np.ndarray) -> None:
-    own = f"{location}/{pyfunc.DATA}/{path.name}"
-    if array.nbytes < SHARED_BYTES or first_copies.setdefault(path.name, own) == own:
-        np.save(path, array)
-    else:
-        path.with_suffix(pyfunc.REFERENCE).write_text(json.dumps(first_copies[path.name]))
 
 
 @cache

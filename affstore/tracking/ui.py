@@ -73,13 +73,12 @@ def start_ui(folder: RunsFolder, dataset: str | None, port: int | None) -> Ui:
 
 def _runs_page(tracker: Tracker, dataset: str | None) -> str:
     """Without `workflowType`, a fresh browser opens a view for language models, which shows no runs."""
-    client = tracker.client
-    ids = [found.experiment_id for found in client.search_experiments() if dataset in (None, found.name)]
+    client, ids = tracker.client, tracker.experiments(dataset)
     if not ids:
         raise OptionError(f"Dataset {dataset!r} has no runs.")
     latest = client.search_runs(ids, max_results=1)
     experiment = latest[0].info.experiment_id if latest else ids[0]
-    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning&compareRunsMode=CHART"
 
 
 def _free_port(wanted: int | None) -> int:

@@ -1,6 +1,6 @@
 """The DuckDB connection: the views of `sql/` over the live files, and no way to any other file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib import resources
 from pathlib import Path
@@ -69,12 +69,19 @@ class Queries:
         self.rows(f"{held}; CREATE OR REPLACE VIEW {view} AS FROM held_{view}; SELECT 1")
 
 
-def connect(root: Path, manifest: Manifest) -> AbstractContextManager[Queries]:
+def connect(
+    root: Path, manifest: Manifest, deleted_runs: Collection[str] = ()
+) -> AbstractContextManager[Queries]:
     """DuckDB gets no file access at all, and Arrow reads for it.
 
     Its own allow-lists would also allow writing, and even a SELECT can hold a COPY.
     """
     tables = {name: _arrow_dataset(root, files, *_TABLES[name]) for name, files in _files(manifest).items()}
+    if deleted_runs:
+        from pyarrow.dataset import field
+
+        for name in ("stored_results", "stored_predictions"):
+            tables[name] = tables[name].filter(~field("run_id").isin(list(deleted_runs)))
     return _connection(manifest, tables)
 
 

@@ -1,13 +1,14 @@
 """What runs produced, kept beside the labels so that SQL can join the two."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import polars as pl
 
 from affstore.warehouse.files import draft_table, partition, scanning
-from affstore.warehouse.transactions import Warehouse
+from affstore.warehouse.manifest import Dataset, File
+from affstore.warehouse.transactions import Transaction, Warehouse
 
 log = logging.getLogger("affstore")
 _MATRIX = pl.List(pl.List(pl.Int64))
@@ -19,8 +20,9 @@ RESULTS: dict[str, Any] = {
     "finished": pl.Datetime("us"),  # UTC
     "fingerprint": pl.String,
     "options": pl.String,  # JSON; for auto, with what it chose
-    "request": pl.String,  # the same before auto chose. This and `warnings` are NULL in format 1
+    "request": pl.String,  # the same before auto chose. This and the next two are NULL in format 1
     "warnings": pl.List(pl.String),
+    "server": pl.String,  # the MLflow server that has the run, if the store's own database has not
     "scored": pl.String,  # a hash of the scored units and their levels: equal for runs that can be paired
     "dimension": pl.String,
     "system": pl.String,
@@ -52,16 +54,61 @@ PREDICTIONS: dict[str, Any] = {
 }
 
 
-def run_ids(warehouse: Warehouse) -> set[str]:
-    """The runs that have results here."""
+def stored_runs(warehouse: Warehouse, name: str | None = None) -> dict[str, str | None]:
+    """The runs that have results here, in one dataset or in all, each with its server."""
     if not warehouse.exists():
-        return set()
+        return {}
     with warehouse.reading() as manifest:
-        paths = [warehouse.root / file.path for dataset in manifest.values() for file in dataset.results]
-        if not paths:
-            return set()
-        with scanning(paths, schema={"run_id": pl.String}, extra_columns="ignore") as scan:
-            return set(scan.collect()["run_id"])
+        files = [file for key, dataset in manifest.items() if name in (None, key) for file in dataset.results]
+        return dict(_read(warehouse, files, {"run_id": pl.String, "server": pl.String}).iter_rows())
+
+
+def rewrite(
+    tx: Transaction,
+    dataset: Dataset,
+    results: Callable[[pl.DataFrame], pl.DataFrame],
+    predictions: Callable[[pl.DataFrame], pl.DataFrame],
+    only_runs: Collection[str] | None = None,
+) -> None:
+    """Within a commit, put each file through its function. One that is left with no rows is removed."""
+    for kind, files, schema, change in (
+        ("results", dataset.results, RESULTS, results),
+        ("predictions", dataset.predictions, PREDICTIONS, predictions),
+    ):
+        kept = []
+        for file in files:
+            if only_runs is not None and set(only_runs).isdisjoint(
+                _read(tx.warehouse, [file], {"run_id": pl.String})["run_id"].unique()
+            ):
+                kept.append(file)
+                continue
+            table = _read(tx.warehouse, [file], schema)
+            changed = change(table)
+            if changed.equals(table):
+                kept.append(file)
+            elif len(changed):
+                kept.append(tx.add(draft_table(tx.folder, changed), partition(kind, dataset.name), kind))
+        files[:] = kept
+
+
+def remove_runs(warehouse: Warehouse, run_ids: Collection[str]) -> None:
+    """Remove the runs' rows, from whichever dataset has them."""
+
+    def others(table: pl.DataFrame) -> pl.DataFrame:
+        return table.filter(~pl.col("run_id").is_in(list(run_ids)))
+
+    for name in warehouse.datasets():
+        if not set(run_ids).isdisjoint(stored_runs(warehouse, name)):
+            with warehouse.transaction() as tx, tx.commit(name) as dataset:
+                rewrite(tx, dataset, others, others, run_ids)
+
+
+def _read(warehouse: Warehouse, files: Collection[File], schema: dict[str, Any]) -> pl.DataFrame:
+    if not files:
+        return pl.DataFrame(schema=schema)
+    paths = [warehouse.root / file.path for file in files]
+    with scanning(paths, schema=schema, extra_columns="ignore", missing_columns="insert") as scan:
+        return scan.collect()
 
 
 def commit_results(

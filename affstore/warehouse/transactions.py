@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock
 
@@ -110,6 +111,18 @@ class Warehouse:
                 write_manifest(self.manifest_path, {}, self.work)
         with self._writing(wait=True) as tx:
             yield tx
+
+    def identity(self) -> str:
+        """A random name that tells this store from others on a server. It is made when first asked for."""
+        path = self.root / ".store-id"
+        with self.commit_lock():
+            if not path.exists():
+                write_json(path, uuid4().hex[:12], self.work)
+        return json.loads(path.read_bytes())
+
+    def logging_lock(self) -> FileLock:
+        """Held while runs are logged, so that a run which is open at any other time has been abandoned."""
+        return FileLock(self.work / "logging.lock")
 
     def commit_lock(self) -> FileLock:
         return FileLock(self.work / "commit.lock")

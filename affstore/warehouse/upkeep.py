@@ -7,11 +7,11 @@ import polars as pl
 from affstore.errors import NotFoundError, unknown
 from affstore.warehouse.files import file_hash
 from affstore.warehouse.levels import LevelRule, fit_rule
-from affstore.warehouse.manifest import find_dataset
+from affstore.warehouse.manifest import Dataset, find_dataset
 from affstore.warehouse.merging import write_labels
 from affstore.warehouse.rule_changes import Labels, refit_if_orphaned, set_rule
 from affstore.warehouse.snapshots import Snapshot
-from affstore.warehouse.transactions import Warehouse
+from affstore.warehouse.transactions import Transaction, Warehouse
 from affstore.workers import run_tasks
 
 _REMEDIES = {
@@ -41,18 +41,23 @@ def remove(
         for key in sequences or ():
             if key not in dataset.sequences:
                 raise NotFoundError(unknown("sequence", key, dataset.sequences))
-        doomed = list(dataset.sequences if sequences is None and not results else sequences or ())
-        rows = [(name, key, dataset.sequences.pop(key).units) for key in doomed]
         if results:
             dataset.results, dataset.predictions = [], []
-        sets = {key for entry in dataset.sequences.values() for key in entry.features}
-        dataset.feature_sets = {key: names for key, names in dataset.feature_sets.items() if key in sets}
-        dataset.markers = {key: found for key, found in dataset.markers.items() if key in sets}
-        stale: set[str] = set()
-        for dimension in list(dataset.fits):
-            if refit_if_orphaned(Labels(Snapshot(warehouse.root, dataset), dimension, {})):
-                stale.update(dataset.labelled(dimension))
-        write_labels(tx, dataset, sorted(stale), {})
+        everything = sequences is None and not results
+        return remove_sequences(tx, dataset, list(dataset.sequences if everything else sequences or ()))
+
+
+def remove_sequences(tx: Transaction, dataset: Dataset, names: Sequence[str]) -> pl.DataFrame:
+    """Within a commit. Returns a row for each."""
+    rows = [(dataset.name, key, dataset.sequences.pop(key).units) for key in names]
+    sets = {key for entry in dataset.sequences.values() for key in entry.features}
+    dataset.feature_sets = {key: columns for key, columns in dataset.feature_sets.items() if key in sets}
+    dataset.markers = {key: found for key, found in dataset.markers.items() if key in sets}
+    stale: set[str] = set()
+    for dimension in list(dataset.fits):
+        if refit_if_orphaned(Labels(Snapshot(tx.warehouse.root, dataset), dimension, {})):
+            stale.update(dataset.labelled(dimension))
+    write_labels(tx, dataset, sorted(stale), {})
     return pl.DataFrame(rows, {"dataset": pl.String, "sequence": pl.String, "units": pl.Int64}, orient="row")
 
 

@@ -16,7 +16,7 @@ METHODS = [name for name, member in vars(Store).items() if inspect.isfunction(me
 
 @pytest.mark.parametrize("name", main.commands)
 def test_a_command_takes_what_its_method_takes(name):
-    printing = {"file"} if name == "report" else {"output", "file"}
+    printing = {"file"} if name == "report" else {"output", "file", "yes"}
     flags = {parameter.name for parameter in main.commands[name].params} - printing
     assert flags == inspect.signature(getattr(Store, name)).parameters.keys() - PYTHON_ONLY
 

@@ -1,5 +1,6 @@
 """Against MLflow's real servers and a real Dask cluster, all on loopback."""
 
+import getpass
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,9 +16,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from affstore.tracking import saved_models
-from affstore.tracking.folder import RunsFolder
-from affstore.tracking.tracker import tracking
+from affstore import NotFoundError, OptionError, Store, make_dataset
+from affstore.tracking import database
 
 fetch = build_opener(ProxyHandler({})).open
 
@@ -51,7 +52,7 @@ def test_ui_serves_the_runs_and_stops_with_the_command(lab, spawn, until):
     try:
         assert (link.hostname, link.fragment) == (
             "127.0.0.1",
-            "/experiments/1/runs?workflowType=machine_learning",
+            "/experiments/1/runs?workflowType=machine_learning&compareRunsMode=CHART",
         )
         assert (
             fetch(f"http://{link.netloc}/get-artifact?run_id={run}&path=confusion.png").read(4) == b"\x89PNG"
@@ -62,10 +63,10 @@ def test_ui_serves_the_runs_and_stops_with_the_command(lab, spawn, until):
     until(lambda: not listening(link.port), 20, 0.1)
 
 
-def test_pyfunc_and_the_model_server_give_the_scored_predictions(lab, table, tmp_path, until):
+def test_pyfunc_and_the_model_server_give_the_scored_predictions(lab, table, tmp_path, monkeypatch, until):
     import mlflow
 
-    run = lab.train("d", dimension="arousal", system="b", scale="subject", register="m")["run_id"][0]
+    lab.train("d", dimension="arousal", system="b", scale="subject", register="m")
     expected = lab.sql("select predicted from predictions order by sequence, unit").to_series().to_list()
     devel, port = table.filter(split="devel").drop("arousal", "valence"), free_port()
     command = (
@@ -82,8 +83,8 @@ def test_pyfunc_and_the_model_server_give_the_scored_predictions(lab, table, tmp
         port,
     )
     with running(*command, cwd=tmp_path, MLFLOW_TRACKING_URI=lab.tracking_uri):
-        with tracking(RunsFolder(lab.path / "mlruns")):
-            loaded = mlflow.pyfunc.load_model(f"runs:/{run}/model")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", lab.tracking_uri)
+        loaded = mlflow.pyfunc.load_model("models:/m@champion")
         assert loaded.predict(devel.to_pandas())["predicted"].tolist() == expected
         until(lambda: listening(port), pause=0.1)
         body = json.dumps({"dataframe_records": devel.to_dicts()}).encode()
@@ -93,24 +94,83 @@ def test_pyfunc_and_the_model_server_give_the_scored_predictions(lab, table, tmp
     assert [row["predicted"] for row in answer["predictions"]] == expected
 
 
-def test_runs_go_to_a_team_server_when_one_is_named(lab, cli, tmp_path, monkeypatch, until):
-    port, team = free_port(), tmp_path / "team"
-    team.mkdir()
-    shutil.move(lab.path / "mlruns/mlflow.db", team)
-    shutil.rmtree(lab.path / "mlruns")
-    monkeypatch.setattr(saved_models, "SHARED_BYTES", 1000)
+@pytest.fixture(scope="module")
+def _server(tmp_path_factory, _lab_template, until):
+    port, folder = free_port(), tmp_path_factory.mktemp("team")
+    shutil.copy(_lab_template / "mlruns/mlflow.db", folder)
+    with database.connect(folder / "mlflow.db") as connection:
+        database.drop_triggers(connection)
     command = ("mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1)
-    with running(*command, cwd=team, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
+    with running(*command, cwd=folder, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
         until(lambda: listening(port), pause=0.1)
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        last = cli("train", "d", "--system", "c", "--json").rows[-1]
-        assert len(list(team.rglob("*.npy"))) == 1
-        assert cli("score", last["run_id"], "d", "--json").rows[0]["confusion"] == last["confusion"]
-        assert cli("retrain", last["run_id"], "--register", "m", "--json").rows[0]["promoted"]
-        assert lab.ui().url.startswith(f"http://127.0.0.1:{port}/#/experiments/1/")
-    assert not (lab.path / "mlruns").exists()
+        yield f"http://127.0.0.1:{port}", folder
+
+
+@pytest.fixture
+def team(_server, monkeypatch):
+    """A team's server, which `MLFLOW_TRACKING_URI` names: its client, and its folder."""
+    from mlflow import MlflowClient
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", _server[0])
+    return MlflowClient(_server[0]), _server[1]
+
+
+def test_runs_go_to_a_team_server_when_one_is_named(store, table, cli, team, tmp_path, monkeypatch):
+    (scratch := tmp_path / "temp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    store.ingest(table, "d", label=["arousal", "valence"])
+    last = cli("train", "d", "--system", "c", "--json").rows[-1]
+    assert cli("score", last["run_id"], "d", "--json").rows[0]["confusion"] == last["confusion"]
+    assert cli("retrain", last["run_id"], "--register", "m", "--json").rows[0]["promoted"]
+    assert store.ui("d").url.startswith(f"{team[0].tracking_uri}/#/experiments/")
+    assert not (store.path / "mlruns").exists()
+    assert not [path for path in scratch.rglob("*") if path.is_file()]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    assert f"MLflow failed at http://127.0.0.1:{port}" in cli("train", "d", code=1).stderr
+    assert "MLflow failed at http://127.0.0.1:" in cli("train", "d", code=1).stderr
+    assert len(cli("sql", "from results", "--json").rows) == 4
+
+
+def test_rm_says_when_a_model_is_not_where_runs_now_go(lab, cli, _server, monkeypatch):
+    run = lab.train("d", dimension="arousal", system="a")["run_id"][0]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", _server[0])
+    assert "must be unset" in cli("rm", "d", "--run", run, code=1).stderr
+    assert "Some models were not searched" in cli("rm", "d", "--subject", "S01").stderr
+
+
+def test_a_colleagues_champion_is_neither_judged_nor_retrained_unasked(team, tmp_path):
+    ours, theirs, rebuilt = (Store(tmp_path / name) for name in ("ours", "theirs", "rebuilt"))
+    for store, seed in ((ours, 1), (theirs, 2), (rebuilt, 2)):
+        store.ingest(make_dataset(units=40, seed=seed), "study", label="arousal")
+    options = {"system": "a", "register": "study", "holdout": "devel"}
+    champion = theirs.train("study", k=1, columns="f0", **options)["run_id"][0]
+    (row,) = ours.train("study", **options).to_dicts()
+    assert not row["promoted"] and f"from another store, of user {getpass.getuser()!r}" in row["reason"]
+    tags = [team[0].get_run(run).data.tags for run in (champion, row["run_id"])]
+    assert tags[0]["store"] != tags[1]["store"] and tags[0]["mlflow.user"] == getpass.getuser()
+    with pytest.raises(OptionError, match="name the dataset with --dataset"):
+        ours.retrain("study@champion")
+    assert ours.retrain("study@champion", dataset="study")["status"][0] == "retrained"
+    assert rebuilt.retrain("study@champion", register="study", holdout="devel")["promoted"][0]
+    with pytest.raises(NotFoundError, match="of this store has no run"):
+        ours.rm("study", run=champion)
+    assert len(ours.rm("study", run="all")) == 2
+    assert team[0].get_run(champion).info.lifecycle_stage == "active"
+
+
+def test_on_a_server_a_removed_run_takes_its_files_and_leaves_its_siblings_whole(store, table, team):
+    client, folder = team
+    store.ingest(table, "tidy", label="arousal")
+    before = set(folder.rglob("*.npy"))
+    first, second, third = store.train("tidy", system=["a", "b", "c"])["run_id"]
+    expected = store.predict(second, dataset="tidy")
+    store.rm("tidy", run=first)
+    assert len(set(folder.rglob("*.npy")) - before) == 2
+    assert store.predict(second, dataset="tidy").equals(expected)
+    client.delete_run(third)
+    assert store.sql("select run_id from results")["run_id"].to_list() == [second]
+    store.rm("tidy", run="all")
+    assert set(folder.rglob("*.npy")) == before
 
 
 @pytest.fixture
