@@ -15,7 +15,9 @@ from affstore.warehouse import Warehouse, results, upkeep
 from affstore.warehouse.manifest import digest, find_dataset
 
 if TYPE_CHECKING:
-    from mlflow.entities import LoggedModel, Run
+    from mlflow.entities import Run
+
+    from affstore.tracking.removal import ModelFiles
 
 log = logging.getLogger("affstore")
 _WITHDRAWN = (
@@ -27,10 +29,10 @@ def remove_runs(runs: Runs, dataset: str, references: Sequence[str]) -> pl.DataF
     """Remove runs with their models, files and rows. The dataset itself may be gone already."""
     from affstore.tracking import removal
 
-    tracker, stored = runs.connection.open(), results.stored_runs(runs.warehouse, dataset)
+    tracker, stored = runs.connection.open(), results.logged_runs(runs.warehouse, dataset)
     logged, models = _logged(runs, dataset)
     parents = {run.info.run_id: run.data.tags.get("mlflow.parentRunId", "") for run in logged}
-    known = {*stored, *parents, *(str(model.source_run_id) for model in models)}
+    known = {*stored, *parents, *(model.run_id for model in models)}
     doomed: set[str] = set()
     for reference in references:
         # A registered model may have outlived its run, which then has only this id to be found by.
@@ -50,6 +52,7 @@ def remove_runs(runs: Runs, dataset: str, references: Sequence[str]) -> pl.DataF
         tidy(runs.warehouse, tracker.folder, doomed)
     else:
         results.remove_runs(runs.warehouse, doomed)
+    results.remember_runs(runs.warehouse, dataset, without=doomed)
     return pl.DataFrame({"dataset": dataset, "run_id": pl.Series(sorted(doomed), dtype=pl.String)})
 
 
@@ -62,8 +65,10 @@ def tidy(warehouse: Warehouse, folder: RunsFolder, run_ids: Collection[str]) -> 
 def withdraw(runs: Runs, name: str, subjects: Sequence[str]) -> pl.DataFrame:
     """Remove people's sequences, predictions and scores. Returns the sequences, and names the models left."""
     warehouse = runs.warehouse
-    find_dataset(warehouse.manifest(), name)
     holders = _models_holding(runs, name, subjects)
+    if not any(holders.values()):  # models may outlast their dataset
+        find_dataset(warehouse.manifest(), name)
+    results.remember_runs(warehouse, name)
     with warehouse.transaction() as tx, tx.commit(name) as dataset:
         theirs = [key for key, entry in dataset.sequences.items() if entry.subject in subjects]
         present = {entry.subject for entry in dataset.sequences.values()}
@@ -109,29 +114,32 @@ def _without(row: dict[str, Any], subjects: Collection[str]) -> dict[str, Any]:
     )
 
 
-def _logged(runs: Runs, dataset: str) -> tuple[list["Run"], list["LoggedModel"]]:
+def _logged(runs: Runs, dataset: str) -> tuple[list["Run"], list["ModelFiles"]]:
     """The dataset's runs and models in MLflow, deleted or not. On a server, only those from this store."""
     from affstore.tracking import removal
 
     tracker = runs.connection.open()
-    logged, models = (
-        tracker.search(dataset=dataset, deleted_too=True),
-        removal.logged_models(tracker, dataset),
-    )
+    logged = tracker.search(dataset=dataset, deleted_too=True)
+    models = removal.find_models(tracker, dataset, logged)
     if tracker.folder:
         return logged, models
-    store, stored = runs.warehouse.identity(), results.stored_runs(runs.warehouse, dataset)
-    return (
-        [run for run in logged if run.data.tags.get("store") == store or run.info.run_id in stored],
-        [model for model in models if model.tags.get("store") == store or model.source_run_id in stored],
-    )
+    # The store's tag alone is not enough, as a copy has it too. But a run that failed has nothing else.
+    store, own = runs.warehouse.identity(), set(results.logged_runs(runs.warehouse, dataset))
+    for run in logged:
+        if run.info.run_id in own:
+            own.add(run.data.tags.get("mlflow.parentRunId", ""))
+        elif run.data.tags.get("store") == store and run.info.status in ("FAILED", "KILLED"):
+            own.add(run.info.run_id)
+    return [run for run in logged if run.info.run_id in own], [
+        model for model in models if model.run_id in own
+    ]
 
 
 def _elsewhere(runs: Runs, dataset: str, found: Collection[str]) -> dict[str, str]:
     """Where those runs are that have results here, and were not `found` where runs now go."""
     folder, places = runs.connection.folder, {}
     current = runs.connection.open().server if folder.server else None
-    for run, server in results.stored_runs(runs.warehouse, dataset).items():
+    for run, server in results.logged_runs(runs.warehouse, dataset).items():
         if run in found or server == current:
             continue
         if server:
@@ -152,8 +160,14 @@ def _models_holding(runs: Runs, dataset: str, subjects: Sequence[str]) -> dict[s
         logged, models = _logged(runs, dataset)
         for model in models:
             for subject in subjects_held(runs.connection.open(), model, subjects):
-                holders[subject].append(str(model.source_run_id))
-    for place in set(_elsewhere(runs, dataset, [run.info.run_id for run in logged]).values()):
+                holders[subject].append(model.run_id)
+    found = {*(run.info.run_id for run in logged), *folder.deleted_runs()}
+    places = set(_elsewhere(runs, dataset, found).values())
+    if not folder.server and not places and results.stored_runs(runs.warehouse, dataset).keys() - found:
+        places.add(
+            "not in the store's own MLflow database. If they are on a server, name it in MLFLOW_TRACKING_URI"
+        )
+    for place in places:
         log.warning("Some models were not searched, as they are %s.", place)
     return holders
 

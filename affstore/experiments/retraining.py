@@ -47,8 +47,8 @@ def retrain(
     # A champion that beat its successor stays behind the data, and must not be retrained on it every night.
     rule = offered.dataset.rule(saved.params["dimension"]).resolved
     attempt = digest([request.params(), request.register, request.holdout, descriptions.contents(used), rule])
-    if if_changed and saved.record.tags.get("retrain_attempt") == attempt:
-        since = saved.record.tags["retrained_as"]
+    if if_changed and saved.tags.get("retrain_attempt") == attempt:
+        since = saved.tags["retrained_as"]
         changes = {"added": [], "changed": [], "removed": [], "levels_changed": False}
     said = [f"{what} {listing(changes[what])}" for what in ("added", "changed", "removed") if changes[what]]
     if changes["levels_changed"]:

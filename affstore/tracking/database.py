@@ -91,6 +91,14 @@ def collected_runs(connection: sqlite3.Connection) -> dict[str, str]:
     return dict(connection.execute("SELECT run_id, location FROM affstore_collected"))
 
 
+def model_runs(connection: sqlite3.Connection) -> dict[str, str | None]:
+    """Each model's run, by model id. A registered version may outlast the model's own row."""
+    query = """SELECT storage_location, run_id FROM model_versions
+        WHERE storage_location LIKE '%/models/m-%/artifacts'"""
+    registered = {location.split("/")[-2]: run for location, run in connection.execute(query)}
+    return registered | dict(connection.execute("SELECT model_id, source_run_id FROM logged_models"))
+
+
 def unregistered_models(connection: sqlite3.Connection, runs: Collection[str]) -> dict[str, str]:
     """The locations, by model id, of those runs' models that no registered version uses."""
     query = """SELECT model_id, artifact_location FROM logged_models WHERE source_run_id = ?

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -100,9 +100,12 @@ class RunsFolder:
             return set(database.collected_runs(connection))
         return set()
 
-    def purge(self, runs: Collection[str]) -> None:
-        """Delete runs for good, as `mlflow gc` does."""
+    def purge(self, runs: Collection[str], models: Mapping[str, str]) -> None:
+        """Delete runs for good, as `mlflow gc` does, and the models that have these ids and locations."""
+        for location in models.values():
+            self._delete_files(location)
         with database.connect(self.database) as connection:
+            database.purge(connection, "logged_models", "model_id", models)
             database.purge(connection, "runs", "run_uuid", runs)
 
     def tidy(self, runs: Collection[str]) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,54 +31,80 @@ from affstore.tracking.runs import NewRun
 from affstore.tracking.tracker import ABSENT, Tracker
 
 CHAMPION = "champion"
+_PARAMS = "params.json"
 _VERSIONS_TAG = "mlflow.modelVersions"  # from which the UI says that a model is registered
 
 
 @dataclass(frozen=True)
 class SavedModel:
     tracker: Tracker
-    record: LoggedModel
-    run: Run | None  # None once the run of a registered model has been deleted
+    run_id: str
+    location: str
+    # A registered model outlives both of these.
+    run: Run | None
+    record: LoggedModel | None
 
     @classmethod
     def of(cls, tracker: Tracker, run_id: str) -> "SavedModel":
         run = tracker.run(run_id)
-        if run is None or run.info.lifecycle_stage == "deleted":
-            registered = versions(tracker, run_id)
-            model_id = re.search(r"m-[0-9a-f]{32}", str(registered[0].source)) if registered else None
-            if model_id:
-                return cls(tracker, tracker.client.get_logged_model(model_id[0]), None)
+        is_live = run is not None and run.info.lifecycle_stage == "active"
+        registered = tracker.client.search_model_versions(f"run_id = '{run_id}'")
+        if registered:
+            location = tracker.client.get_model_version_download_uri(
+                registered[0].name, registered[0].version
+            )
+            model_id = re.search(r"m-[0-9a-f]{32}", location)
+            return cls(
+                tracker,
+                run_id,
+                location,
+                run if is_live else None,
+                _record(tracker, model_id[0]) if model_id else None,
+            )
         run = tracker.finished_run(run_id)
         if not run.outputs or not run.outputs.model_outputs:
             raise NotFoundError(f"Run {run_id} holds no model. Only `train` and `retrain` save one.")
-        return cls(tracker, tracker.client.get_logged_model(run.outputs.model_outputs[0].model_id), run)
+        record = _record(tracker, run.outputs.model_outputs[0].model_id)
+        if record is None:
+            raise NotFoundError(f"The model of run {run_id} was deleted.")
+        return cls(tracker, run_id, record.artifact_location, run, record)
+
+    @cached_property
+    def params(self) -> dict[str, str]:
+        if self.run:
+            return self.run.data.params
+        with self.file(_PARAMS) as path:
+            return json.loads(path.read_bytes())
 
     @property
-    def params(self) -> dict[str, str]:
-        return self.run.data.params if self.run else self.record.params
+    def tags(self) -> dict[str, str]:
+        return self.record.tags if self.record else {}
 
     def load(self, trusted: Sequence[str] = ()) -> Model:
-        with self.tracker.fetched(self.record.artifact_location) as folder:
+        with self.tracker.fetched(self.location) as folder:
             return pyfunc.load_folder(folder, trusted)
-
-    def provenance(self) -> Provenance:
-        with self.tracker.fetched(f"{self.record.artifact_location}/{pyfunc.DATA}/model.json") as path:
-            return load_provenance(path)
 
     @contextmanager
     def file(self, name: str) -> Iterator[Path]:
         """One of its run's texts. A model from 0.1.0 has no copy of them."""
-        if not self.run and not self.record.params:
+        if not self.run and read_provenance(self.tracker, self.location).from_format_1:
             raise NotFoundError(
-                f"Run {self.record.source_run_id} was deleted, and with it the options of this model. "
+                f"Run {self.run_id} was deleted, and with it the options of this model. "
                 "Restore the run in `affstore ui`, or train anew."
             )
-        location = self.run.info.artifact_uri if self.run else self.record.artifact_location
-        with self.tracker.fetched(f"{location}/{name}") as path:
+        with self.tracker.fetched(
+            f"{self.run.info.artifact_uri if self.run else self.location}/{name}"
+        ) as path:
             yield path
 
     def set_tags(self, tags: dict[str, str]) -> None:
-        self.tracker.client.set_logged_model_tags(self.record.model_id, tags)
+        if self.record:
+            self.tracker.client.set_logged_model_tags(self.record.model_id, tags)
+
+
+def read_provenance(tracker: Tracker, location: str) -> Provenance:
+    with tracker.fetched(f"{location}/{pyfunc.DATA}/model.json") as path:
+        return load_provenance(path)
 
 
 def log_models(tracker: Tracker, experiment: str, runs: Mapping[str, NewRun]) -> None:
@@ -110,11 +136,6 @@ def versioned_run(tracker: Tracker, name: str, version: str) -> str | None:
     return _registered_run(tracker.client.get_model_version, name, version)
 
 
-def versions(tracker: Tracker, run_id: str) -> list[ModelVersion]:
-    """The registered versions of a run's model."""
-    return list(tracker.client.search_model_versions(f"run_id = '{run_id}'"))
-
-
 def check_model_name(name: str) -> None:
     if not name.strip() or set(name) & set("/:@"):
         raise OptionError(f"{name!r} cannot name a registered model: it must not be empty or hold / : or @.")
@@ -128,12 +149,22 @@ def add_version(tracker: Tracker, name: str, run_id: str) -> int:
             raise
     saved = SavedModel.of(tracker, run_id)
     record = saved.record
+    assert record
     # A `models:/` source would be looked up through MLflow's global tracking URI.
     added = tracker.client.create_model_version(
         name, record.artifact_location, run_id, model_id=record.model_id
     )
     saved.set_tags({_VERSIONS_TAG: json.dumps([{"name": name, "version": int(added.version)}])})
     return int(added.version)
+
+
+def _record(tracker: Tracker, model_id: str) -> LoggedModel | None:
+    try:
+        return tracker.client.get_logged_model(model_id)
+    except MlflowException as error:
+        if error.error_code not in ABSENT:
+            raise
+        return None
 
 
 def _registered_run(find: Callable[[str, str], ModelVersion], name: str, which: str) -> str | None:
@@ -154,7 +185,7 @@ def _save(run: NewRun, folder: Path, write: Callable[[Path, np.ndarray], None]) 
         mlflow_model=mlflow.models.Model(signature=_signature(run.model)),
     )
     save_model(run.model, folder / pyfunc.DATA, write)
-    for name, text in run.texts.items():
+    for name, text in {**run.texts, _PARAMS: json.dumps(run.params)}.items():
         (folder / name).write_text(text, encoding="utf-8")
 
 

@@ -1,5 +1,6 @@
 """What runs produced, kept beside the labels so that SQL can join the two."""
 
+import json
 import logging
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import polars as pl
 
 from affstore.warehouse.files import draft_table, partition, scanning
-from affstore.warehouse.manifest import Dataset, File
+from affstore.warehouse.manifest import Dataset, File, write_json
 from affstore.warehouse.transactions import Transaction, Warehouse
 
 log = logging.getLogger("affstore")
+_LEDGER = ".runs.json"
 _MATRIX = pl.List(pl.List(pl.Int64))
 
 RESULTS: dict[str, Any] = {
@@ -61,6 +63,27 @@ def stored_runs(warehouse: Warehouse, name: str | None = None) -> dict[str, str 
     with warehouse.reading() as manifest:
         files = [file for key, dataset in manifest.items() if name in (None, key) for file in dataset.results]
         return dict(_read(warehouse, files, {"run_id": pl.String, "server": pl.String}).iter_rows())
+
+
+def logged_runs(warehouse: Warehouse, name: str) -> dict[str, str | None]:
+    """The dataset's runs that have results here or once had, each with its server."""
+    return _ledger(warehouse).get(name, {}) | stored_runs(warehouse, name)
+
+
+def remember_runs(warehouse: Warehouse, name: str, without: Collection[str] = ()) -> None:
+    """Call this before rows go while their runs stay. Nothing else says which of a server's runs are ours."""
+    if warehouse.exists():
+        runs = {run: server for run, server in logged_runs(warehouse, name).items() if run not in without}
+        with warehouse.commit_lock():
+            ledger = _ledger(warehouse)
+            if runs != ledger.get(name, {}):
+                ledger = {key: own for key, own in (ledger | {name: runs}).items() if own}
+                write_json(warehouse.root / _LEDGER, ledger, warehouse.work)
+
+
+def _ledger(warehouse: Warehouse) -> dict[str, dict[str, str | None]]:
+    path = warehouse.root / _LEDGER
+    return json.loads(path.read_bytes()) if path.exists() else {}
 
 
 def rewrite(

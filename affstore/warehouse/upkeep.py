@@ -1,14 +1,16 @@
 """Changing, removing and verifying what is stored."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import polars as pl
 
-from affstore.errors import NotFoundError, unknown
+from affstore.errors import NotFoundError, StoreError, unknown
 from affstore.warehouse.files import file_hash
 from affstore.warehouse.levels import LevelRule, fit_rule
 from affstore.warehouse.manifest import Dataset, find_dataset
 from affstore.warehouse.merging import write_labels
+from affstore.warehouse.results import remember_runs
 from affstore.warehouse.rule_changes import Labels, refit_if_orphaned, set_rule
 from affstore.warehouse.snapshots import Snapshot
 from affstore.warehouse.transactions import Transaction, Warehouse
@@ -37,6 +39,8 @@ def remove(
 ) -> pl.DataFrame:
     """Remove some sequences, the results, or else the whole dataset. Returns the sequences removed."""
     find_dataset(warehouse.manifest(), name)
+    with suppress(StoreError):  # damaged results must still be removable
+        remember_runs(warehouse, name)
     with warehouse.transaction() as tx, tx.commit(name) as dataset:
         for key in sequences or ():
             if key not in dataset.sequences:

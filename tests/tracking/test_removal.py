@@ -125,6 +125,37 @@ def test_training_restores_no_deleted_experiment(lab, client):
     assert not list(lab.path.rglob("*.npy"))
 
 
+@pytest.mark.parametrize("deleted", ["model", "experiment"])
+def test_a_model_that_mlflow_hides_still_serves_as_champion_and_is_still_found_and_removed(
+    lab, cli, client, deleted
+):
+    run = lab.train("d", register="m", **ONE)["run_id"][0]
+    expected = lab.predict(run, dataset="d")
+    if deleted == "model":
+        client.delete_logged_model(client.get_run(run).outputs.model_outputs[0].model_id)
+    else:
+        client.delete_experiment("1")
+    gc(lab.tracking_uri)
+    lab = Store(lab.path)
+    assert lab.predict("m@champion", dataset="d").equals(expected)
+    assert lab.retrain("m@champion", if_changed=True)["status"][0] == "unchanged"
+    lab.rm("d")
+    assert f"affstore rm d --run {run}" in cli("rm", "d", "--subject", "S01").stderr
+    lab.rm("d", run=run)
+    assert (list(lab.path.rglob("*.npy")), list(client.search_model_versions())) == ([], [])
+
+
+def test_a_damaged_or_hand_registered_model_does_not_stand_in_the_way(lab, cli, client):
+    run = lab.train("d", **ONE)["run_id"][0]
+    (document,) = lab.path.rglob("model.json")
+    client.create_registered_model("z")
+    client.create_model_version("z", document.parents[1].as_uri())
+    document.unlink()
+    assert f"--run {run}" in cli("rm", "d", "--subject", "S08").stderr
+    lab.rm("d", run=run)
+    assert (list(lab.path.rglob("*.npy")), list(client.search_model_versions())) == ([], [])
+
+
 def test_a_withdrawn_subject_is_in_no_table_and_the_models_that_hold_them_are_named(lab, cli):
     holding = lab.train("d", cv=2, dimension="arousal", system=["a", "b"])["run_id"].to_list()
     other = lab.train("d", **ONE)["run_id"][0]

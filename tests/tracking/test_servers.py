@@ -131,6 +131,23 @@ def test_runs_go_to_a_team_server_when_one_is_named(store, table, cli, team, tmp
     assert len(cli("sql", "from results", "--json").rows) == 4
 
 
+def test_on_a_server_a_store_removes_the_runs_that_it_logged_and_no_others(store, table, cli, team, tmp_path):
+    client, folder = team
+    store.ingest(table, "own", label="arousal")
+    store.train("own", system="one-stage")
+    store.rm("own", run="all")
+    copy = Store(shutil.copytree(store.path, tmp_path / "copy"))
+    copy_run = copy.train("own", system="a")["run_id"][0]
+    before = set(folder.rglob("model.json"))
+    run = store.train("own", system="a", where="subject = 'S01'", cv=3, group_by="sequence")["run_id"][0]
+    client.delete_logged_model(client.get_run(run).outputs.model_outputs[0].model_id)
+    for _ in range(2):  # the first takes the run's only rows
+        assert f"affstore rm own --run {run}\n" in cli("rm", "own", "--subject", "S01").stderr
+    assert store.rm("own", run="all")["run_id"].to_list() == [run]
+    assert set(folder.rglob("model.json")) == before
+    assert client.get_run(copy_run).info.lifecycle_stage == "active"
+
+
 def test_rm_says_when_a_model_is_not_where_runs_now_go(lab, cli, _server, monkeypatch):
     run = lab.train("d", dimension="arousal", system="a")["run_id"][0]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", _server[0])
