@@ -25,6 +25,7 @@ from affstore.spreadsheets import csv_text
 from affstore.warehouse import Warehouse
 from affstore.warehouse.levels import LevelRule
 from affstore.warehouse.manifest import Dataset
+from affstore.warehouse.sharing import replace_file
 from affstore.warehouse.snapshots import Snapshot
 
 log = logging.getLogger("affstore")
@@ -149,7 +150,7 @@ def _write_whole(target: Path, kind: str, tables: Iterator[pl.DataFrame]) -> Non
     try:
         with draft.open("wb") as handle:
             _WRITERS[kind](handle, tables)
-        draft.replace(target)
+        replace_file(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from importlib.metadata import entry_points
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -123,14 +124,26 @@ def people():
     return make
 
 
+@pytest.fixture(scope="session")
+def program():
+    """The words that start an installed command. On Windows its own file only launches another process."""
+
+    def words(name):
+        (entry,) = entry_points(group="console_scripts", name=name)
+        return [sys.executable, "-P", "-c", f"from {entry.module} import {entry.attr} as run; run()"]
+
+    return words
+
+
 @pytest.fixture
-def spawn(store):
+def spawn(store, program):
     """Start the command line on `store` as a real process. Whatever still runs is killed after the test."""
     started = []
 
     def start(*arguments, **settings):
-        words = [Path(sys.executable).with_name("affstore"), "--store", store.path, *arguments]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        words = [*program("affstore"), "--store", store.path, *arguments]
+        # Input is a pipe too: Windows calls NUL, which pytest would hand down, a terminal.
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {"encoding": "utf-8"}
         started.append(subprocess.Popen(list(map(str, words)), **pipes | settings))
         return started[-1]
 

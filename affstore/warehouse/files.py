@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +23,9 @@ from affstore.warehouse.levels import LevelRule
 
 ROW_GROUP_CELLS = 2_000_000
 _LONGEST_NAME = 200  # bytes once escaped; file systems allow 255
+# Windows allows more only where an administrator has switched that on. 1,023 is the limit of macOS.
+LONGEST_PATH = 259 if sys.platform == "win32" else 1023
+DEVICE_NAME = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,17 @@ class Draft:
 
 
 def partition(table: str, dataset: str, sequence: str | None = None) -> str:
-    folder = f"{table}/dataset={quote(dataset, safe='')}"
-    return folder if sequence is None else f"{folder}/sequence={quote(sequence, safe='')}"
+    folder = f"{table}/dataset={_folder_name(dataset)}"
+    return folder if sequence is None else f"{folder}/sequence={_folder_name(sequence)}"
+
+
+def _folder_name(name: str) -> str:
+    return re.sub(r"\.$", "%2E", quote(name, safe=""))  # Windows drops a final dot
+
+
+def not_a_device(stem: str) -> str:
+    """To Windows, `aux` and even `aux.parquet` name a device. An escaped first letter makes them files."""
+    return f"%{ord(stem[0]):X}{stem[1:]}" if DEVICE_NAME.fullmatch(stem) else stem
 
 
 def set_stem(name: str) -> str:
@@ -50,6 +64,15 @@ def check_name(kind: str, name: str) -> None:
         raise InputError(
             f"The {kind} name {name[:40]!r}... is too long for a folder: the limit is {_LONGEST_NAME} "
             "characters once it is percent-encoded."
+        )
+
+
+def check_length(path: Path) -> None:
+    """Refuse in advance what the system would refuse halfway, and Windows as a path that is "not found"."""
+    if (excess := len(str(path)) - LONGEST_PATH) > 0:
+        raise StoreError(
+            f"The store needs a path that is {excess} character(s) over the limit of {LONGEST_PATH}: {path}. "
+            "Nothing was stored. Move the store to a folder with a shorter path, or use shorter names."
         )
 
 

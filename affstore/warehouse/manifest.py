@@ -14,6 +14,7 @@ from typing import Any
 from affstore.errors import NotFoundError, StoreError, unknown
 from affstore.timeline import step_range
 from affstore.warehouse.levels import LevelRule
+from affstore.warehouse.sharing import patiently, replace_file
 
 FORMAT_VERSION = 2
 
@@ -192,7 +193,7 @@ def digest(content: Any) -> str:
 def read_manifest(path: Path) -> tuple[int, Manifest]:
     """The format version and the datasets. What format 1 lacks is left blank, for `migration` to fill."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(patiently(path.read_bytes))
         if document["format_version"] > FORMAT_VERSION:
             raise StoreError(
                 f"{path} is of store format {document['format_version']}, and this affstore reads up to "
@@ -214,8 +215,8 @@ def read_manifest(path: Path) -> tuple[int, Manifest]:
 def is_format_1(path: Path) -> bool:
     """A quick look, which parses nothing: keys are sorted, so a manifest ends with its version."""
     ending = b'"format_version": 1}'
-    with path.open("rb") as handle:
-        handle.seek(max(0, path.stat().st_size - len(ending)))
+    with patiently(lambda: path.open("rb")) as handle:
+        handle.seek(max(0, handle.seek(0, os.SEEK_END) - len(ending)))
         return handle.read() == ending
 
 
@@ -232,7 +233,7 @@ def write_json(path: Path, content: Any, scratch: Path) -> None:
         handle.write(_json(content))
         handle.flush()
         os.fsync(handle.fileno())
-    draft.replace(path)
+    replace_file(draft, path)
 
 
 def _json(content: Any) -> str:

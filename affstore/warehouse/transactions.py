@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from affstore.errors import NotFoundError, StoreError, listing
 from affstore.warehouse.claims import claim, is_held, wait_for
-from affstore.warehouse.files import Draft, partition
+from affstore.warehouse.files import Draft, check_length, file_hash, not_a_device, partition
 from affstore.warehouse.manifest import (
     FORMAT_VERSION,
     Dataset,
@@ -33,10 +33,12 @@ from affstore.warehouse.manifest import (
     write_manifest,
 )
 from affstore.warehouse.migration import redraft_labels, upgrade_dataset
+from affstore.warehouse.sharing import patiently, replace_file
 from affstore.warehouse.snapshots import Snapshot
 
 log = logging.getLogger("affstore")
 _JOURNAL = "journal.json"
+_LONGEST_SCRATCH = f"write-{'0' * 32}/{'0' * 32}.part"
 
 
 class Warehouse:
@@ -102,6 +104,7 @@ class Warehouse:
     @contextmanager
     def transaction(self) -> Iterator["Transaction"]:
         """Begin a write, creating the store if there is none."""
+        check_length(self.work / _LONGEST_SCRATCH)
         # This refuses a damaged, newer or foreign folder before anything is written.
         if self.exists() and read_manifest(self.manifest_path)[0] < FORMAT_VERSION:
             self._migrate()
@@ -208,28 +211,40 @@ class Warehouse:
                 for other in self.work.glob("write-*/"):
                     if other != folder:  # that writer may still be waiting for its own readers
                         keep.update(_read_journal(other).get("retired", ()))
-                for path in {*journal["added"], *journal["retired"]} - keep:
-                    self._remove(self.root / path)
-                (folder / _JOURNAL).unlink(missing_ok=True)
+                unwanted = sorted({*journal["added"], *journal["retired"]} - keep)
+                if held := [path for path in unwanted if not self._remove(self.root / path)]:
+                    if wait:
+                        log.warning(
+                            "Old files cannot be deleted while another program has them open: %s. A later "
+                            "command will delete them. Until then a plain glob reads them too.",
+                            listing(held, 3),
+                        )
+                    return  # The journal stays, for that command.
+                patiently(lambda: (folder / _JOURNAL).unlink(missing_ok=True))
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _remove(self, path: Path) -> None:
-        path.unlink(missing_ok=True)
+    def _remove(self, path: Path) -> bool:
+        """Whether it is gone. Windows keeps a file that any program has open."""
+        try:
+            path.unlink(missing_ok=True)
+        except PermissionError:
+            return False
         with suppress(OSError):  # stops at the first folder that still holds something
             for parent in path.relative_to(self.root).parents[:-1]:
                 (self.root / parent).rmdir()
+        return True
 
 
 @dataclass
 class Transaction:
     warehouse: Warehouse
     folder: Path  # scratch space, removed when the transaction ends
-    _drafts: dict[str, Path] = field(default_factory=dict)
+    _drafts: dict[str, Draft] = field(default_factory=dict)
 
     def add(self, draft: Draft, folder: str, stem: str) -> File:
         """Name a drafted file's place. It goes there if the committed dataset refers to it."""
-        file = File(f"{folder}/{stem}.{draft.sha256[:16]}.parquet", draft.sha256)
-        self._drafts[file.path] = draft.path
+        file = File(f"{folder}/{not_a_device(stem)}.{draft.sha256[:16]}.parquet", draft.sha256)
+        self._drafts[file.path] = draft
         return file
 
     @contextmanager
@@ -249,12 +264,19 @@ class Transaction:
     def publish(self, manifest: Manifest, dataset: str | None, before: set[str], after: set[str]) -> None:
         """Under the commit lock, go from one set of files to another, in `dataset` or else in all."""
         root = self.warehouse.root
+        check_length(root / max(after - before, key=len, default=""))
         journal = {"dataset": dataset, "added": sorted(after - before), "retired": sorted(before - after)}
         write_json(self.folder / _JOURNAL, journal, self.folder)
         for path in after & self._drafts.keys():
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            self._drafts[path].replace(root / path)
+            _move_in(self._drafts[path], root / path)
         write_manifest(self.warehouse.manifest_path, manifest, self.folder)
+
+
+def _move_in(draft: Draft, target: Path) -> None:
+    # A sound copy stays: a reader may have it open, and then Windows would not replace it.
+    if not (target.exists() and file_hash(target) == draft.sha256):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(draft.path, target)
 
 
 def _paths(manifest: Manifest) -> set[str]:
@@ -267,6 +289,6 @@ def _reader(dataset: str | None) -> str:
 
 def _read_journal(folder: Path) -> dict:
     try:
-        return json.loads((folder / _JOURNAL).read_bytes())
+        return json.loads(patiently((folder / _JOURNAL).read_bytes))
     except FileNotFoundError:
         return {}

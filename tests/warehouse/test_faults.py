@@ -6,7 +6,6 @@ AFFSTORE_KILLS sets how many times each command is killed; the default keeps the
 import errno
 import os
 import random
-import resource
 import shutil
 import sqlite3
 import time
@@ -114,6 +113,7 @@ def test_a_crash_at_each_step_of_a_commit_is_cleaned_up_by_the_next_command(
 
 @pytest.mark.parametrize("room", [1000, 5000, 12_000])
 def test_a_disk_that_fills_loses_nothing(lab, changed, spawn, room):
+    resource = pytest.importorskip("resource", reason="Windows cannot limit the size of a process's files")
     old = state(lab)
     full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))}
     process = spawn("ingest", changed, "--dataset", "e", *LABELS, **full)

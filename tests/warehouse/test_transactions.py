@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 import threading
 
 import duckdb
@@ -26,7 +27,8 @@ def test_a_plain_glob_reads_exactly_the_current_data(lab, table):
     assert features.filter(sequence="S01_2")["vector"].arr.first().unique().to_list() == [1.5]
     query = f"SELECT count(*), max(level) FROM '{root}/labels/**/*.parquet' WHERE dimension = 'arousal'"
     assert duckdb.sql(query).fetchall() == [(len(table) - 80, 0)]
-    assert [path.name for path in (root / ".work").iterdir()] == ["commit.lock"]
+    left = [] if sys.platform == "win32" else ["commit.lock"]  # there, releasing a lock deletes its file
+    assert [path.name for path in (root / ".work").iterdir()] == left
 
 
 def test_replacing_waits_for_readers_of_that_dataset_only(lab, table, until):
@@ -119,7 +121,8 @@ def test_a_truncated_file_is_named_and_mended_by_ingesting_again(lab, table, cli
 
 
 def test_a_store_works_under_an_awkward_path_with_awkward_names(tmp_path, table):
-    store = Store(tmp_path / "a [b] = 50%? dataset=x" / "ü")
+    mark = "#" if sys.platform == "win32" else "?"  # no folder on Windows can have a question mark
+    store = Store(tmp_path / f"a [b] = 50%{mark} dataset=x" / "ü")
     names = ["001", "1", "1e5", "a/b", "..", "NULL", "痛み", "a b=c%20", "'; drop", "*"]
     rows = table.head(800).with_columns(sequence=pl.Series(names).gather(pl.int_range(800, eager=True) // 80))
     store.ingest(
