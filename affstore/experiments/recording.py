@@ -109,6 +109,7 @@ class Recorder:
                 entry.run.metrics = [(f"{name}_seen", value, step) for name, value, step in entry.run.metrics]
         if parent:
             parent.tags |= common
+        self.connection.folder.check_room(dataset.name)
         tracker, store_id = self.connection.open(), self.warehouse.identity()
         self.close_abandoned()
         with (

@@ -80,6 +80,8 @@ def _prepared(recorder: Recorder, request: Request) -> Iterator[tuple[Request, l
 def _evaluate(
     recorder: Recorder, request: Request, experiments: Sequence[Experiment], configs: Sequence[ModelConfig]
 ) -> list[tuple[Experiment, list[Outcome]]]:
+    if recorder.track:
+        recorder.connection.folder.check_room(request.dataset)  # now, rather than after hours of fitting
     # MLflow can load meanwhile, unless the fitting uses scikit-learn or has no second core.
     only_neighbours = configs[0].classifier == ("knn",) and "auto" not in request.system
     alongside = only_neighbours and not request.scheduler and request.jobs != 1

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Mapping
@@ -17,8 +18,11 @@ from filelock import FileLock
 
 from affstore.errors import StoreError, listing
 from affstore.tracking import database
+from affstore.warehouse.files import DEVICE_NAME, check_length
+from affstore.warehouse.sharing import patiently, replace_file
 
 _SQLITE = "sqlite:///"
+_LONGEST_ARTIFACT = f"models/m-{'0' * 32}/artifacts/data/{'0' * 24}.npy"
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,16 @@ class RunsFolder:
     @property
     def marker(self) -> Path:
         return self.root / "affstore.json"
+
+    def artifacts_name(self, experiment: str) -> str:
+        """The folder of an experiment's artifacts."""
+        stem = re.sub(r"[^A-Za-z0-9_-]", "_", experiment)[:60]
+        return f"{stem}_" if DEVICE_NAME.fullmatch(stem) else stem
+
+    def check_room(self, dataset: str) -> None:
+        """Refuse a dataset whose models would lie too deep."""
+        if not self.server:
+            check_length(self.root / "artifacts" / self.artifacts_name(dataset) / _LONGEST_ARTIFACT)
 
     def lock(self) -> FileLock:
         return FileLock(self.root / ".lock")
@@ -166,7 +180,7 @@ class RunsFolder:
 
     def _read_marker(self) -> dict[str, Any]:
         try:
-            marker = json.loads(self.marker.read_bytes())
+            marker = json.loads(patiently(self.marker.read_bytes))
             return marker | {key: marker[key] for key in ("artifacts", "mlflow")}
         except (ValueError, KeyError, TypeError):
             raise StoreError(f"{self.marker} is damaged. Restore it from a backup.") from None
@@ -174,4 +188,4 @@ class RunsFolder:
     def _write_marker(self, **marker: Any) -> None:
         draft = self.root / ".affstore.json.part"
         draft.write_text(json.dumps(marker))
-        draft.replace(self.marker)
+        replace_file(draft, self.marker)

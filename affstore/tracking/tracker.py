@@ -108,8 +108,7 @@ class Tracker:
             yield Path(mlflow.artifacts.download_artifacts(uri, dst_path=scratch, tracking_uri=self.uri))
 
     def _create_experiment(self, name: str, dataset: str) -> None:
-        stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:60]
-        location = f"{self.folder.artifacts_uri}/{stem}" if self.folder else None
+        location = f"{self.folder.artifacts_uri}/{self.folder.artifacts_name(name)}" if self.folder else None
         tags = {"mlflow.experimentKind": "custom_model_development", "dataset": dataset}
         try:
             self.client.create_experiment(name, location, tags)
