@@ -64,7 +64,7 @@ def read_npy(path: Path, dialect: Dialect) -> Table:
 
     try:
         load()
-    except (ValueError, EOFError, SyntaxError) as error:
+    except (ValueError, EOFError, SyntaxError, OSError) as error:  # OSError: Windows, mapping past the end
         raise InputError(
             f"{path} is cut short, or holds Python objects, which are never unpickled ({error}). "
             "Save it again as an array of numbers."
