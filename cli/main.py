@@ -2,8 +2,10 @@
 
 import errno
 import gc
+import io
 import logging
 import os
+import sys
 from typing import Any
 
 import click
@@ -76,7 +78,11 @@ def run() -> None:
     gc.set_threshold(200_000)
     # Idle BLAS threads otherwise spin for tens of milliseconds, on the cores that the search needs next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    for stream in (sys.stdout, sys.stderr):
+        # Redirected, Windows would use its code page, and turn the line breaks inside CSV cells into others.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
     try:
-        main()
+        main(windows_expand_args=False)  # a pattern such as "f*" is ours to match, even if a file fits it
     finally:
         gc.freeze()

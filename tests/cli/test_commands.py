@@ -83,6 +83,32 @@ def test_a_closed_pipe_ends_quietly(lab, spawn):
     assert process.stderr.read() == ""
 
 
+@pytest.mark.parametrize("code_page", ["cp1252", "cp932", "ascii"])
+def test_redirected_output_is_utf8_whatever_the_code_page(store, table, spawn, code_page):
+    store.ingest(table.head(80), "痛み é", label="arousal")
+
+    def printed(*words):
+        environment = os.environ | {"PYTHONIOENCODING": code_page}
+        return [part.decode() for part in spawn(*words, env=environment, encoding=None).communicate()]
+
+    query = "select distinct dataset, e'a\\nb' as lines from labels"
+    assert printed("sql", query, "--csv") == ['dataset,lines\n痛み é,"a\nb"\n', ""]
+    assert printed("sql", query, "--json") == ['[{"dataset": "痛み é", "lines": "a\\nb"}]\n', ""]
+    assert "痛み é" in printed("ls")[0]
+    assert "痛み é" in printed("stats", "other")[1]
+
+
+def test_a_pattern_is_not_expanded_to_the_files_that_fit_it(store, table, spawn, tmp_path):
+    for (name,), rows in table.head(160).group_by("sequence"):
+        rows.write_csv(tmp_path / f"{name}.csv")
+    words = ("ingest", ".", "--dataset", "d", "--label", "arousal", "--feature-files", "*.csv")
+    process = spawn(*words, cwd=tmp_path)
+    message = process.communicate()[1]
+    assert process.returncode == 0, message
+    assert len(store.ls("d")) == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
 def test_ctrl_c_ends_cleanly(lab, spawn):
     process = spawn("train", "d", "--system", "auto", "--cv", "subject")
     while "Fitting" not in (line := process.stderr.readline()):

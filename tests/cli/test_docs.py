@@ -71,11 +71,42 @@ def test_examples_run(in_demo, page):
                 run(command)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs sh")
 def test_the_tutorial_runs_in_a_shell(tmp_path):
     script = "".join(text for _, text in blocks(ROOT / "docs/tutorial.md"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script += "sh refresh.sh > again.json"
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert_the_tutorial_was_followed(tmp_path)
+
+
+def test_the_tutorials_commands_run_without_a_shell(tmp_path, program, monkeypatch):
+    script = "".join(text for _, text in blocks(ROOT / "docs/tutorial.md"))
+    make, ingest, train, again, retrain, predict = [
+        re.search(r"python - <<'END'\n(.*?)^END", script, re.S | re.M)[1],
+        *re.findall(r"^affstore (.*?)(?: >.*)?$", script, re.M),
+    ]
+
+    def affstore(line):
+        return subprocess.check_output([*program("affstore"), *shlex.split(line)])
+
+    monkeypatch.chdir(tmp_path)
+    for name in ("raw", "later"):
+        Path(name).mkdir()
+    exec(make, {})
+    affstore(ingest)
+    affstore(train)
+    monkeypatch.setenv("AFFSTORE_STORE", str(Path("lab").rename(tmp_path / "shared-lab")))
+    for path in list(Path("later").iterdir()):
+        path.rename(Path("raw", path.name))
+    for name in ("refresh.json", "again.json"):
+        affstore(again)
+        Path(name).write_bytes(affstore(retrain))
+    Path("visitor-segments.csv").write_bytes(affstore(predict))
+    assert_the_tutorial_was_followed(tmp_path)
+
+
+def assert_the_tutorial_was_followed(tmp_path):
     (refreshed,) = json.loads((tmp_path / "refresh.json").read_text())
     assert (refreshed["added"], refreshed["version"]) == (["S01_1", "S01_2", "S01_3"], 2)
     assert json.loads((tmp_path / "again.json").read_text())[0]["status"] == "unchanged"
