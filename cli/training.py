@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -69,7 +70,9 @@ def ui(dataset: str | None, **options: Any) -> None:
         if running.server:
             click.echo("Open that link in a browser. Ctrl-C stops the UI.", err=True)
             try:
-                sys.exit(running.server.wait())
+                while running.server.poll() is None:  # on Windows, Ctrl-C does not interrupt `wait`
+                    time.sleep(0.2)
+                sys.exit(running.server.returncode)
             except KeyboardInterrupt:
                 return
 

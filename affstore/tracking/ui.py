@@ -5,15 +5,20 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import Self
+
+import psutil
 
 from affstore.errors import OptionError, StoreError
 from affstore.tracking.folder import RunsFolder
 from affstore.tracking.tracker import Tracker, tracking
 
 _HOST, _USUAL_PORT, _PATIENCE_SECONDS = "127.0.0.1", 5000, 120
+# On Windows, Ctrl-C would otherwise end `mlflow ui` before `stop` could find its children.
+_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 @dataclass
@@ -24,9 +29,16 @@ class Ui:
     server: subprocess.Popen | None  # None for a team's server, which is running already
 
     def stop(self) -> None:
-        if self.server:
-            self.server.terminate()
-            self.server.wait()
+        if self.server is None or self.server.poll() is not None:
+            return
+        # `mlflow ui` serves from a child process, which on Windows it gets no chance to stop.
+        children = psutil.Process(self.server.pid).children(recursive=True)
+        self.server.terminate()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.terminate()
+        self.server.wait()
+        psutil.wait_procs(children, _PATIENCE_SECONDS)
 
     def __enter__(self) -> Self:
         return self
@@ -55,8 +67,15 @@ def start_ui(folder: RunsFolder, dataset: str | None, port: int | None) -> Ui:
     command += ["--host", _HOST, "--port", str(port), "--default-artifact-root", folder.artifacts_uri]
     command += ["--no-serve-artifacts"]
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}  # 2 processes instead of 16
-    with TemporaryFile("w+") as log:
-        server = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    with TemporaryFile("w+", errors="replace") as log:
+        server = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            creationflags=_OWN_GROUP,
+        )
         ui = Ui(f"http://{_HOST}:{port}{page}", server)
         try:
             deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -88,9 +107,8 @@ def _free_port(wanted: int | None) -> int:
     except OSError as error:
         if wanted is None:
             return _free_port(0)
-        raise OptionError(
-            f"Port {wanted} cannot be used ({os.strerror(error.errno or 0)}). Name another with --port."
-        ) from None
+        reason = str(error.strerror).partition(" (while")[0]  # `os.strerror` lacks Windows' socket errors
+        raise OptionError(f"Port {wanted} cannot be used ({reason}). Name another with --port.") from None
 
 
 def _listening(port: int) -> bool:

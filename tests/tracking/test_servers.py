@@ -4,16 +4,16 @@ import getpass
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
+import psutil
 import pytest
 
 from affstore import NotFoundError, OptionError, Store, make_dataset
@@ -32,19 +32,73 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def family(process):
+    parent = psutil.Process(process.pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 @contextmanager
-def running(*words, cwd, **environment):
+def running(module, *words, cwd, **environment):
     environment = (
         os.environ | environment | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     )
-    process = subprocess.Popen(list(map(str, words)), cwd=cwd, env=environment, start_new_session=True)
-    try:
-        yield process
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)  # the group that was started just above
-        process.wait()
+    with subprocess.Popen(
+        [sys.executable, "-m", module, *map(str, words)], cwd=cwd, env=environment
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                kill(family(process))
 
 
+def test_stopping_the_ui_leaves_no_server(lab):
+    run = lab.train("d", dimension="arousal", system="a")["run_id"][0]
+    with lab.ui(port=0) as ui:
+        link, started = urlsplit(ui.url), family(ui.server)
+        assert (
+            fetch(f"http://{link.netloc}/get-artifact?run_id={run}&path=confusion.png").read(4) == b"\x89PNG"
+        )
+        with pytest.raises(OptionError, match=rf"Port {link.port} cannot be used \((?!Unknown)"):
+            lab.ui(port=link.port)
+    left = [process for process in started if process.is_running()]
+    kill(left)
+    assert len(started) > 1 and not left and not listening(link.port)
+    ui.stop()
+
+
+def test_ctrl_c_leaves_no_server(lab, program):
+    """The command raises the signal itself when its input ends, as Windows cannot send it to one process."""
+    lab.train("d", dimension="arousal", system="a")
+    *python, script = program("affstore")
+    interrupt = """import click, signal, sys, threading
+echo = click.echo
+def echoing(text, err=False):
+    echo(text, err=err)
+    if "Ctrl-C" in text:
+        threading.Thread(target=lambda: (sys.stdin.read(), signal.raise_signal(signal.SIGINT))).start()
+click.echo = echoing
+signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
+    words = [*python, interrupt + script, "--store", lab.path, "ui", "--port", "0"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        link, started = urlsplit(process.stdout.readline().strip()), family(process)
+        try:
+            assert listening(link.port)
+            process.stdin.close()
+            assert process.wait(60) == 0
+            assert not [one for one in started[1:] if one.is_running()] and not listening(link.port)
+        finally:
+            kill(started)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM that a process can handle")
 def test_ui_serves_the_runs_and_stops_with_the_command(lab, spawn, until):
     run = lab.train("d", dimension="arousal", system="a")["run_id"][0]
     process = spawn("ui", "--port", 0)
