@@ -15,9 +15,8 @@ from affstore.warehouse import Warehouse, results, upkeep
 from affstore.warehouse.manifest import digest, find_dataset
 
 if TYPE_CHECKING:
-    from mlflow.entities import Run
-
     from affstore.tracking.removal import ModelFiles
+    from affstore.tracking.tracker import Run
 
 log = logging.getLogger("affstore")
 _WITHDRAWN = (
