@@ -19,6 +19,11 @@ from affstore import Store, make_dataset
 from affstore.tracking.folder import RunsFolder
 from affstore.tracking.tracker import tracking
 
+if sys.platform == "win32":
+    import _winapi
+
+    vars(_winapi).pop("CopyFile2", None)  # Wine 8 lacks it, and shutil does without
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_environment():

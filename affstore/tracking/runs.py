@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from affstore.models.model import Model
@@ -15,6 +14,8 @@ from affstore.tracking.pictures import Curves, Matrix, draw_curves, draw_matrix
 from affstore.version import __version__
 
 if TYPE_CHECKING:
+    from mlflow.entities import RunInfo
+
     from affstore.tracking.tracker import Tracker
 
 
@@ -61,8 +62,9 @@ def logged(
             if parent and ids:
                 tags["mlflow.parentRunId"] = ids[0]
             start = int(started * 1000) - len(ids)  # the UI lists the latest first, and so keeps this order
-            ids.append(client.create_run(experiment, start, tags, run.name).info.run_id)
-            _log_contents(tracker, ids[-1], run)
+            info = client.create_run(experiment, start, tags, run.name).info
+            ids.append(info.run_id)
+            _log_contents(tracker, info, run)
         own = dict(zip(ids[-len(runs) :], runs, strict=True))
         if any(run.model for run in runs):
             from affstore.tracking.saved_models import log_models
@@ -95,13 +97,13 @@ def _close(tracker: "Tracker", ids: list[str], status: str) -> None:
         tracker.client.set_terminated(run_id, status)
 
 
-def _log_contents(tracker: "Tracker", run_id: str, run: NewRun) -> None:
+def _log_contents(tracker: "Tracker", info: "RunInfo", run: NewRun) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 
     now = int(time.time() * 1000)
     # A model's metrics are logged with it, and are its run's too.
     metrics = [] if run.model else [Metric(name, value, now, step) for name, value, step in run.metrics]
-    tracker.client.log_batch(run_id, metrics, [Param(*item) for item in run.params.items()])
+    tracker.client.log_batch(info.run_id, metrics, [Param(*item) for item in run.params.items()])
     inputs = [
         DatasetInput(
             Dataset(one.name, one.digest, "affstore", "{}", profile=json.dumps(one.profile)),
@@ -109,16 +111,15 @@ def _log_contents(tracker: "Tracker", run_id: str, run: NewRun) -> None:
         )
         for one in run.inputs
     ]
-    tracker.client.log_inputs(run_id, inputs)
-    with TemporaryDirectory() as scratch:
+    tracker.client.log_inputs(info.run_id, inputs)
+    with tracker.writing(info.artifact_uri, partial(tracker.client.log_artifacts, info.run_id)) as folder:
         for name, text in run.texts.items():
-            (Path(scratch) / name).write_text(text, encoding="utf-8")
+            (folder / name).write_text(text, encoding="utf-8")
         for name, matrix in run.matrices.items():
-            (Path(scratch) / f"{name}.json").write_text(json.dumps(matrix._asdict(), indent=1))
-            draw_matrix(matrix, Path(scratch) / f"{name}.png")
+            (folder / f"{name}.json").write_text(json.dumps(matrix._asdict(), indent=1))
+            draw_matrix(matrix, folder / f"{name}.png")
         for name, curves in run.curves.items():
-            draw_curves(curves, Path(scratch) / f"{name}.png")
-        tracker.client.log_artifacts(run_id, scratch)
+            draw_curves(curves, folder / f"{name}.png")
 
 
 def _user() -> str:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
 import numpy as np
@@ -21,7 +20,6 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
-from mlflow.utils.file_utils import local_file_uri_to_path
 
 from affstore.errors import NotFoundError, OptionError
 from affstore.models.model import Model, Provenance
@@ -115,12 +113,9 @@ def log_models(tracker: Tracker, experiment: str, runs: Mapping[str, NewRun]) ->
         name = re.sub(r"[/:.%\"']", "_", run.name)[:200]  # MLflow refuses these in a model's name
         tags = {key: run.tags[key] for key in ("store", "mlflow.user")}
         record = client.create_logged_model(experiment, name, run_id, tags, run.params)
-        if tracker.folder:
-            _save(run, Path(local_file_uri_to_path(record.artifact_location)), partial(_link, first_copies))
-        else:
-            with TemporaryDirectory() as scratch:
-                _save(run, Path(scratch), np.save)
-                client.log_model_artifacts(record.model_id, scratch)
+        upload = partial(client.log_model_artifacts, record.model_id)
+        with tracker.writing(record.artifact_location, upload) as folder:
+            _save(run, folder, partial(_link, first_copies) if tracker.folder else np.save)
         client.finalize_logged_model(record.model_id, "READY")
         client.log_outputs(run_id, [LoggedModelOutput(record.model_id, 0)])
         now, scored = int(time.time() * 1000), run.inputs[-1]

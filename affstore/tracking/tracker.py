@@ -107,6 +107,18 @@ class Tracker:
         with TemporaryDirectory() as scratch:
             yield Path(mlflow.artifacts.download_artifacts(uri, dst_path=scratch, tracking_uri=self.uri))
 
+    @contextmanager
+    def writing(self, uri: str, upload: Callable[[str], None]) -> Iterator[Path]:
+        """A folder for new artifacts: in a store their own place, and otherwise one to `upload` later."""
+        if self.folder:
+            folder = Path(local_file_uri_to_path(uri))
+            folder.mkdir(parents=True, exist_ok=True)
+            yield folder
+            return
+        with TemporaryDirectory() as scratch:
+            yield Path(scratch)
+            upload(scratch)
+
     def _create_experiment(self, name: str, dataset: str) -> None:
         location = f"{self.folder.artifacts_uri}/{self.folder.artifacts_name(name)}" if self.folder else None
         tags = {"mlflow.experimentKind": "custom_model_development", "dataset": dataset}
