@@ -16,7 +16,7 @@ from affstore.models.model import Provenance
 from affstore.tracking import database, pyfunc
 from affstore.tracking.folder import RunsFolder
 from affstore.tracking.saved_models import read_provenance
-from affstore.tracking.tracker import ABSENT, Tracker, all_pages
+from affstore.tracking.tracker import Tracker, all_pages, unless_absent
 
 log = logging.getLogger("affstore")
 
@@ -66,11 +66,7 @@ def remove_runs(
         return
     for model in own:
         get_artifact_repository(model.location, tracking_uri=tracker.uri).delete_artifacts()
-        try:
-            tracker.client.delete_logged_model(model.model_id)
-        except MlflowException as error:
-            if error.error_code not in ABSENT:
-                raise
+        unless_absent(tracker.client.delete_logged_model, model.model_id)
     for run in runs:
         if run.info.run_id in run_ids:
             get_artifact_repository(run.info.artifact_uri, tracking_uri=tracker.uri).delete_artifacts()

@@ -26,7 +26,7 @@ from affstore.models.model import Model, Provenance
 from affstore.models.serialize import load_provenance, save_model
 from affstore.tracking import pyfunc
 from affstore.tracking.runs import NewRun
-from affstore.tracking.tracker import ABSENT, Tracker
+from affstore.tracking.tracker import Tracker, unless_absent
 
 CHAMPION = "champion"
 _PARAMS = "params.json"
@@ -44,7 +44,7 @@ class SavedModel:
 
     @classmethod
     def of(cls, tracker: Tracker, run_id: str) -> "SavedModel":
-        run = tracker.run(run_id)
+        run = unless_absent(tracker.client.get_run, run_id)
         is_live = run is not None and run.info.lifecycle_stage == "active"
         registered = tracker.client.search_model_versions(f"run_id = '{run_id}'")
         if registered:
@@ -57,12 +57,12 @@ class SavedModel:
                 run_id,
                 location,
                 run if is_live else None,
-                _record(tracker, model_id[0]) if model_id else None,
+                unless_absent(tracker.client.get_logged_model, model_id[0]) if model_id else None,
             )
         run = tracker.finished_run(run_id)
         if not run.outputs or not run.outputs.model_outputs:
             raise NotFoundError(f"Run {run_id} holds no model. Only `train` and `retrain` save one.")
-        record = _record(tracker, run.outputs.model_outputs[0].model_id)
+        record = unless_absent(tracker.client.get_logged_model, run.outputs.model_outputs[0].model_id)
         if record is None:
             raise NotFoundError(f"The model of run {run_id} was deleted.")
         return cls(tracker, run_id, record.artifact_location, run, record)
@@ -153,22 +153,9 @@ def add_version(tracker: Tracker, name: str, run_id: str) -> int:
     return int(added.version)
 
 
-def _record(tracker: Tracker, model_id: str) -> LoggedModel | None:
-    try:
-        return tracker.client.get_logged_model(model_id)
-    except MlflowException as error:
-        if error.error_code not in ABSENT:
-            raise
-        return None
-
-
 def _registered_run(find: Callable[[str, str], ModelVersion], name: str, which: str) -> str | None:
-    try:
-        return find(name, which).run_id
-    except MlflowException as error:
-        if error.error_code not in ABSENT:
-            raise
-        return None
+    found = unless_absent(find, name, which)
+    return found.run_id if found else None
 
 
 def _save(run: NewRun, folder: Path, write: Callable[[Path, np.ndarray], None]) -> None:

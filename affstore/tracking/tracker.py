@@ -13,7 +13,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import mlflow
 from mlflow.entities import Run, ViewType
@@ -24,8 +24,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from affstore.errors import NotFoundError, StoreError
 from affstore.tracking.folder import RunsFolder
 
-ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 _IDS_AT_ONCE = 100
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,8 @@ class Tracker:
             stages |= {run.info.run_id: run.info.lifecycle_stage for run in found}
         return stages
 
-    def run(self, run_id: str) -> Run | None:
-        try:
-            return self.client.get_run(run_id)
-        except MlflowException as error:
-            if error.error_code not in ABSENT:
-                raise
-            return None
-
     def finished_run(self, run_id: str) -> Run:
-        run = self.run(run_id)
+        run = unless_absent(self.client.get_run, run_id)
         if run is None:
             raise NotFoundError(f"MLflow has no run {run_id!r}.")
         if run.info.lifecycle_stage == "deleted":
@@ -139,6 +132,16 @@ def tracking(folder: RunsFolder, *, create: bool = False) -> Iterator[Tracker]:
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         where = without_password(server) if server else folder.database
         raise StoreError(f"MLflow failed at {where}: {_reason(error)}") from None
+
+
+def unless_absent(call: Callable[..., T], *arguments: str) -> T | None:
+    """What an MLflow call returns, or None if what it names does not exist."""
+    try:
+        return call(*arguments)
+    except MlflowException as error:
+        if error.error_code not in _ABSENT:
+            raise
+        return None
 
 
 def all_pages(search: Callable[..., Any]) -> list[Any]:
