@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from affstore.models._compiled import compiled
+from affstore.compiled import compiled
 
 TILE = 320  # rows and columns; a tile of bounds stays in a core's own cache
 _CHUNK = 32

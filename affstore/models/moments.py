@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from affstore.models._compiled import compiled
+from affstore.compiled import compiled
 
 
 class Moments:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from affstore.models._compiled import compiled
+from affstore.compiled import compiled
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from affstore.models._compiled import compiled
+from affstore.compiled import compiled
 from affstore.models.emissions import Categorical
 
 
