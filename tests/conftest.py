@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -20,9 +21,9 @@ from affstore.tracking.folder import RunsFolder
 from affstore.tracking.tracker import tracking
 
 if sys.platform == "win32":
-    import _winapi
-
-    vars(_winapi).pop("CopyFile2", None)  # Wine 8 lacks it, and shutil does without
+    WINE = Path(__file__).with_name("wine")
+    runpy.run_path(WINE / "sitecustomize.py")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WINE), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session", autouse=True)
