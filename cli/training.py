@@ -31,7 +31,7 @@ def train(output: str | None, **options: Any) -> None:
     """Fit and score systems, and log each as a run with its model.
 
     wa is the share of held-out units that are right, ua the mean recall of the levels, and majority_wa the wa
-    of always answering the commonest level.
+    of always answering the commonest level. With --target value, ccc is the concordance with the ratings.
 
     \b
     Example:

@@ -20,8 +20,9 @@ def run_name(start: str, params: Mapping[str, str], searched: Collection[str], d
     usual = default_params(dataset.name) | {"set": ",".join(dataset.feature_sets)}
     named = ("dimension", "system", "k", *searched)
     shown = {key: params[key] for key in usual if params[key] != usual[key] and key not in named}
-    rule = dataset.rule(params["dimension"])
-    shown["levels"] = ",".join(f"{cut:.4g}" for cut in rule.cuts) or rule.rule
+    if "levels" in params:
+        rule = dataset.rule(params["dimension"])
+        shown["levels"] = ",".join(f"{cut:.4g}" for cut in rule.cuts) or rule.rule
     return " ".join([start, *(f"{key}={_shortened(value)}" for key, value in shown.items())])
 
 

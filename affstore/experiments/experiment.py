@@ -63,7 +63,7 @@ def prepare(snapshot: Snapshot, request: Request) -> tuple[Request, list[Experim
     _check_folds(plan, columns, common)
     truths = plan.selection.truths(dimensions, request.delay)
     warnings = {name: Warnings(common) for name in dimensions}
-    truths = _learnable(truths, plan, warnings, named=bool(request.dimension))
+    truths = _learnable(truths, plan, warnings, request)
     groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
     trained = plan.selection.part(np.any([fold.train for fold in plan.folds], axis=0))
     warnings = {name: warnings[name] for name in truths}
@@ -88,33 +88,46 @@ def _check_folds(plan: Plan, columns: Columns, warnings: Warnings) -> None:
 
 
 def _learnable(
-    truths: dict[str, Truth], plan: Plan, warnings: dict[str, Warnings], *, named: bool
+    truths: dict[str, Truth], plan: Plan, warnings: dict[str, Warnings], request: Request
 ) -> dict[str, Truth]:
     """Leave out the dimensions that cannot be modelled, which is an error if they were asked for by name."""
     problems, lengths = {}, plan.selection.lengths
     scored = np.repeat(np.any([fold.held_out for fold in plan.folds], axis=0), lengths)
-    for name, (levels, _) in truths.items():
-        rule = plan.selection.dataset.rule(name)
-        trained = (levels[np.repeat(fold.train, lengths)] for fold in plan.folds)
-        seen = np.array([np.bincount(own[own >= 0], minlength=len(rule.names)) for own in trained])
-        if not seen.any(axis=1).all() or not (levels[scored] >= 0).any():
-            problems[name] = f"{name!r} has no labels on one side of the split"
-            continue
-        if np.count_nonzero(seen.sum(axis=0)) < 2:
-            problems[name] = f"{name!r} has only one level to learn from under its rule, {rule}"
-            continue
-        lacking = [rule.names[level] for level in np.flatnonzero(seen.min(axis=0) == 0)]
-        if lacking:
-            warnings[name].add(
-                "unseen_level", f"A training side has no unit of {name!r} at level {listing(lacking)}."
-            )
-        if (levels < 0).any():
+    sides = [np.repeat(fold.train, lengths) for fold in plan.folds]
+    for name, (levels, values) in truths.items():
+        if not all((levels[side] >= 0).any() for side in [*sides, scored]):
+            problem: str | None = "has no labels on one side of the split"
+        elif request.target == "value":
+            problem = _value_problem(values[np.any(sides, axis=0)])
+        else:
+            problem = _level_problem(name, [levels[side] for side in sides], plan, warnings[name])
+        if problem:
+            problems[name] = f"{name!r} {problem}"
+        elif (levels < 0).any():
             unlabelled = f"{(levels < 0).sum():,}"
             log.info(
                 "%s units have no %r label, so they are neither learnt from nor scored.", unlabelled, name
             )
-    if problems and (named or len(problems) == len(truths)):
+    if problems and (request.dimension or len(problems) == len(truths)):
         raise InputError("; ".join(problems.values()) + ".")
     for problem in problems.values():
         log.warning("%s, so it is left out.", problem)
     return {name: truth for name, truth in truths.items() if name not in problems}
+
+
+def _value_problem(trained: np.ndarray) -> str | None:
+    if np.isnan(trained).all():
+        return "holds text, and --target value needs numbers"
+    return "has only one value to learn from" if np.nanmin(trained) == np.nanmax(trained) else None
+
+
+def _level_problem(name: str, trained: list[np.ndarray], plan: Plan, warnings: Warnings) -> str | None:
+    """`trained` holds each fold's training levels."""
+    rule = plan.selection.dataset.rule(name)
+    seen = np.array([np.bincount(own[own >= 0], minlength=len(rule.names)) for own in trained])
+    if np.count_nonzero(seen.sum(axis=0)) < 2:
+        return f"has only one level to learn from under its rule, {rule}"
+    lacking = [rule.names[level] for level in np.flatnonzero(seen.min(axis=0) == 0)]
+    if lacking:
+        warnings.add("unseen_level", f"A training side has no unit of {name!r} at level {listing(lacking)}.")
+    return None

@@ -27,13 +27,14 @@ def _model(
     experiment: Experiment, outcome: Outcome, request: Request, inputs: Inputs, provenance: Provenance
 ) -> Model:
     dimension = outcome.held_out.dimension
-    target = Target(
-        dimension,
-        experiment.level_names(dimension),
-        experiment.level_values(dimension, experiment.plan.final),
-        experiment.plan.selection.dataset.rule(dimension).to_dict(),
-        request.delay,
-    )
+    target = Target(dimension, [], delay=request.delay)
+    if outcome.config.target == "level":
+        target = replace(
+            target,
+            level_names=experiment.level_names(dimension),
+            level_values=experiment.level_values(dimension, experiment.plan.final),
+            rule=experiment.plan.selection.dataset.rule(dimension).to_dict(),
+        )
     if outcome.choices:
         provenance = replace(provenance, search=outcome.choices[-1].as_dict())
     assert outcome.pipeline

@@ -12,9 +12,10 @@ import polars as pl
 from affstore.errors import OptionError, listing
 from affstore.experiments.selection import select
 from affstore.experiments.stored_input import for_dataset, stored_sequences, with_steps
-from affstore.models.data import Sequences, offsets_of
+from affstore.models.data import Sequences, offsets_of, sequence_means
 from affstore.models.model import Model
-from affstore.models.systems import Prediction
+from affstore.models.systems import AnyPrediction, Prediction, ValuePrediction
+from affstore.progress import working
 from affstore.timeline import Timeline
 from affstore.warehouse import Warehouse
 from affstore.warehouse.files import set_stem
@@ -26,6 +27,7 @@ def predict(
     warehouse: Warehouse, model: Model, source: Any, options: Mapping[str, Any], reading: Mapping[str, Any]
 ) -> pl.DataFrame:
     """`options` holds every one of `predict`'s own options, and `reading` those given for reading files."""
+    _check_form(model, options)
     model = with_steps(model, warehouse)
     with ExitStack() as stack:
         if source is None:
@@ -39,10 +41,21 @@ def predict(
         if options["calibration"] is not None:
             # --sequence names the one sequence of PATH.
             calibration, _ = _read(stack, model, options["calibration"], {**reading, "sequence": None})
-        rows = _table(model, data, timelines, model.predict_sequences(data, calibration))
+        with working(lambda: "Still predicting"):
+            prediction = model.predict_sequences(data, calibration)
+    if options["by"] == "sequence":
+        return _by_sequence(model, data, prediction)
+    rows = _table(model, data, timelines, prediction)
     if options["avec"]:
         _write_label_files(rows, model.dimension, Path(options["avec"]).expanduser(), options["replace"])
     return _segments(rows) if options["segments"] else rows.drop("contiguous", "end")
+
+
+def _check_form(model: Model, options: Mapping[str, Any]) -> None:
+    if options["by"] == "sequence" and (options["segments"] or options["avec"]):
+        raise OptionError("--segments and --avec follow the units, so they cannot go with --by sequence.")
+    if options["segments"] and model.predicts_values:
+        raise OptionError("--segments gives stretches of one level, and this model predicts values.")
 
 
 def _read(
@@ -54,7 +67,7 @@ def _read(
 
 
 def _table(
-    model: Model, data: Sequences, timelines: Sequence[Timeline], prediction: Prediction
+    model: Model, data: Sequences, timelines: Sequence[Timeline], prediction: AnyPrediction
 ) -> pl.DataFrame:
     """A row for each unit, with the sequences in name order."""
     owners = data.per_unit(np.arange(len(timelines)))
@@ -68,6 +81,18 @@ def _table(
         "end": np.concatenate([timeline.ends() for timeline in timelines]),
     }
     return pl.DataFrame(columns, nan_to_null=True).sort("sequence", maintain_order=True)
+
+
+def _by_sequence(model: Model, data: Sequences, prediction: AnyPrediction) -> pl.DataFrame:
+    if isinstance(prediction, ValuePrediction):
+        means: AnyPrediction = ValuePrediction(sequence_means(prediction.expected_value, data.lengths))
+    else:
+        assert prediction.probabilities is not None
+        probabilities = sequence_means(prediction.probabilities, data.lengths)
+        means = Prediction(model.pipeline.system.decide(probabilities), probabilities)
+    return pl.DataFrame({"sequence": data.names, "units": data.lengths, **model.columns(means)}).sort(
+        "sequence"
+    )
 
 
 def _segments(predictions: pl.DataFrame) -> pl.DataFrame:
@@ -93,12 +118,12 @@ def _segments(predictions: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_label_files(predictions: pl.DataFrame, dimension: str, folder: Path, replace: bool) -> None:
-    """AVEC's submission format: a file for each sequence, with one level a line."""
+    """AVEC's submission format: a file for each sequence, with one level or value a line."""
     if folder.is_file():
         raise OptionError(f"--avec names a folder, and {folder} is a file.")
-    files = {}
+    files, answer = {}, "predicted" if "predicted" in predictions else "expected_value"
     for (sequence,), rows in predictions.group_by("sequence", maintain_order=True):
-        text = rows.select("predicted").write_csv(include_header=False)
+        text = rows.select(answer).write_csv(include_header=False)
         files[folder / f"{set_stem(sequence)}_{set_stem(dimension)}.dat"] = text.encode()
     # The challenge's own label files have these very names.
     taken = [path.name for path, content in files.items() if path.exists() and path.read_bytes() != content]

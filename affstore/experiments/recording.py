@@ -11,8 +11,9 @@ from uuid import uuid4
 
 import polars as pl
 
-from affstore.experiments.held_out import HeldOut
+from affstore.experiments.held_out import HeldOut, HeldOutLevels
 from affstore.experiments.observations import observation_names
+from affstore.models import agreement
 from affstore.models.emissions import Categorical
 from affstore.models.systems import System
 from affstore.tracking.connection import Connection
@@ -22,7 +23,7 @@ from affstore.warehouse import Warehouse
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.results import PREDICTIONS, RESULTS, commit_results, stored_runs
 
-METRICS = ("wa", "ua", "majority_wa", "ccc")
+METRICS = ("wa", "ua", "majority_wa", "macro_f1", "sequence_wa", "sequence_ua", "ccc", "pearson", "rmse")
 _SHOWN = ("dimension", "system", "k_min", "k_max", *METRICS, "units", "confusion", "run_id", "warnings")
 
 
@@ -43,9 +44,11 @@ class Result(NamedTuple):
 
     def metrics(self, step: int = 0, suffix: str = "") -> list[tuple[str, float, int]]:
         row = self.held_out.row
-        return [(name + suffix, row[name], step) for name in METRICS if row[name] is not None]
+        return [(name + suffix, row[name], step) for name in METRICS if row.get(name) is not None]
 
     def matrices(self) -> dict[str, Matrix]:
+        if not isinstance(self.held_out, HeldOutLevels):
+            return {}
         names = self.held_out.level_names
         confusion, transitions = self.held_out.row["confusion"], self.system.hmm.transitions.tolist()
         matrices = {
@@ -59,7 +62,7 @@ class Result(NamedTuple):
         return matrices
 
     def row(self) -> dict[str, Any]:
-        tables = self._emission_tables()
+        tables = self._emission_tables() if isinstance(self.held_out, HeldOutLevels) else []
         return self.held_out.row | {
             "system": self.system_name,
             "k_min": self.system.ks[0],
@@ -153,8 +156,15 @@ def _predictions(entries: Sequence[Entry], ids: Sequence[str]) -> Iterator[pl.Da
         table = result.held_out.predictions().with_columns(
             run_id=pl.lit(run_id), system=pl.lit(result.system_name)
         )
-        yield table.select(pl.col(name).cast(dtype) for name, dtype in PREDICTIONS.items())
+        yield table.select(
+            (pl.col(name) if name in table else pl.lit(None)).cast(dtype).alias(name)
+            for name, dtype in PREDICTIONS.items()
+        )
 
 
 def _shown(table: pl.DataFrame) -> pl.DataFrame:
-    return table.select(name for name in _SHOWN if name != "ccc" or table["ccc"].is_not_null().any())
+    """Without the scores that do not apply to any row."""
+    applying = agreement.SCORES if table["target"][0] == "value" else ()
+    return table.select(
+        name for name in _SHOWN if name in (*applying, "run_id") or table[name].is_not_null().any()
+    )

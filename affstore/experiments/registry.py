@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, listing
@@ -58,8 +59,11 @@ def _judge(recorder: Recorder, request: Request, run_id: str) -> tuple[bool, str
         return False, "without --holdout SPLIT there is nothing to compare the two models on."
     trusted = [f"{type(one).__module__}.{type(one).__name__}" for one in request.configs()[0].classifier]
     new, old = (with_steps(one.load(trusted), recorder.warehouse) for one in saved)
-    if (new.dimension, new.target.delay) != (old.dimension, old.target.delay):
-        return False, f"the {CHAMPION} is for another dimension or delay, so their scores cannot be compared."
+    if len({(one.dimension, one.predicts_values, one.target.delay) for one in (new, old)}) > 1:
+        return (
+            False,
+            f"the {CHAMPION} has another dimension, target or delay, so the scores cannot be compared.",
+        )
     with recorder.warehouse.snapshot(request.dataset) as snapshot:
         # Sequences that --where leaves out have no say, unless its purpose was to hold out the whole split.
         offered = select(snapshot, request.where, warnings=Warnings(quiet=True))
@@ -91,12 +95,16 @@ def _compare(new: Model, old: Model, holdout: Selection, split: str) -> tuple[bo
         return False, " and ".join(said) + "."
     warnings = Warnings()
     # A class that arrived since is one that the champion gets wrong.
-    classes = old.target.rule["classes"]
+    classes = old.target.rule.get("classes")
     if not classes or classes != new.target.rule["classes"][: len(classes)]:
         check_levels(old, holdout.dataset, old.dimension, warnings)
     fair = with_enough_to_scale([new, old], holdout.without(seen), warnings)
-    new_ua, old_ua = (score_selection(one, fair, one.dimension, warnings).row["ua"] for one in (new, old))
-    reason = f"its UA on {split} is {new_ua:.4f}, against {old_ua:.4f}."
+    name = "ccc" if new.predicts_values else "ua"
+    scored = [score_selection(one, fair, one.dimension, warnings) for one in (new, old)]
+    ours, theirs = (one.row[name] for one in scored)
+    if new.predicts_values and np.nanmin(scored[0].truth.values) == np.nanmax(scored[0].truth.values):
+        return False, f"the ratings of {split} never change, so CCC cannot judge the two."
+    reason = f"its {name.upper()} on {split} is {ours:.4f}, against {theirs:.4f}."
     if said:
         reason += f" That leaves out {len(seen):,} sequence(s), as {' and '.join(said)}."
-    return new_ua >= old_ua, reason
+    return ours >= theirs, reason

@@ -63,6 +63,10 @@ class Request:
         if self.register is not None and not self.track:
             raise OptionError("--register needs a run, so it cannot go with --no-track.")
 
+    @property
+    def target(self) -> str:
+        return self.configs()[0].target
+
     def configs(self) -> list[ModelConfig]:
         """One for each system. That of `auto` only stands for the search."""
         return [ModelConfig.of(system, self.model_options) for system in self.system]
@@ -80,7 +84,7 @@ class Request:
 
     def params(self, used: ModelConfig | None = None) -> dict[str, str]:
         return {
-            name: ",".join(value) if isinstance(value, tuple) else str(value)
+            name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
             for name, value in self.logged(used).items()
         }
 

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from affstore.errors import OptionError, listing
-from affstore.experiments import descriptions, folds, training
+from affstore.experiments import descriptions, entries, folds
 from affstore.experiments.ownership import is_foreign, whose
 from affstore.experiments.recording import Recorder
 from affstore.experiments.registry import train_and_register
@@ -45,7 +45,7 @@ def retrain(
     used = offered.part(folds.usable(offered, request, request.cv or ""))
     since, changes = run_id, _changes(saved, offered, used)
     # A champion that beat its successor stays behind the data, and must not be retrained on it every night.
-    rule = offered.dataset.rule(saved.params["dimension"]).resolved
+    rule = _rule(saved, offered)
     attempt = digest([request.params(), request.register, request.holdout, descriptions.contents(used), rule])
     if if_changed and saved.tags.get("retrain_attempt") == attempt:
         since = saved.tags["retrained_as"]
@@ -71,7 +71,7 @@ def retrain(
 
 def _request(saved: SavedModel, overrides: Mapping[str, Any]) -> Request:
     """The run's logged options, under those given now."""
-    with saved.file(training.CONFIG) as path:
+    with saved.file(entries.CONFIG) as path:
         logged = read_config(path)
     if "auto" in overrides.get("system", logged["system"]) and "searched" not in saved.params:
         # Other systems, and release 0.1.0's auto, log their defaults too. Those must not bind the search.
@@ -89,11 +89,16 @@ def _request(saved: SavedModel, overrides: Mapping[str, Any]) -> Request:
 
 def _changes(saved: SavedModel, offered: Selection, used: Selection) -> dict[str, Any]:
     """What differs from the run's data. A new sequence counts only if it would be used."""
-    with saved.file(training.SEQUENCES) as path:
+    with saved.file(entries.SEQUENCES) as path:
         before, now = descriptions.listed_contents(path.read_bytes()), descriptions.contents(offered)
     return {
         "added": [name for name in used.names if name not in before],
         "changed": sorted(name for name in now.keys() & before.keys() if now[name] != before[name]),
         "removed": sorted(before.keys() - now.keys()),
-        "levels_changed": offered.dataset.rule(saved.params["dimension"]).resolved != saved.params["levels"],
+        "levels_changed": _rule(saved, offered) != saved.params.get("levels"),
     }
+
+
+def _rule(saved: SavedModel, offered: Selection) -> str | None:
+    """Today's level rule. A run on values has none."""
+    return offered.dataset.rule(saved.params["dimension"]).resolved if "levels" in saved.params else None

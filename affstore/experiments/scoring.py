@@ -9,11 +9,12 @@ import polars as pl
 from affstore.errors import InputError, listing
 from affstore.experiments import descriptions, leaks
 from affstore.experiments.columns import match_sets
-from affstore.experiments.held_out import HeldOut
+from affstore.experiments.held_out import HeldOut, HeldOutLevels, HeldOutValues
 from affstore.experiments.recording import Entry, Recorder, Result
 from affstore.experiments.selection import Selection, select
 from affstore.experiments.stored_input import for_dataset, stored_sequences, with_steps
 from affstore.models.model import Model
+from affstore.progress import working
 from affstore.result_warnings import Warnings
 from affstore.tracking.runs import NewRun
 from affstore.warehouse.levels import LevelRule
@@ -68,8 +69,11 @@ def score(
             "classifier": ",".join(one.name for one in model.pipeline.first_stages[0].classifiers),
             "split": ",".join(splits),
             "where": where or "",
-            "levels": snapshot.dataset.rule(dimension).resolved,
         }
+        if model.predicts_values:
+            params["target"] = "value"
+        else:
+            params["levels"] = snapshot.dataset.rule(dimension).resolved
         name = f"{result.name} score of {run_id[:8] or 'a loaded model'}"
         run = NewRun(
             name, params, {"model_run": run_id}, metrics=result.metrics(), matrices=result.matrices()
@@ -86,11 +90,16 @@ def score_selection(model: Model, selection: Selection, dimension: str, warnings
             f"Nothing in dataset {selection.dataset.name!r} is left to score on {dimension!r}. Test "
             "sequences, and those that the model was fitted on, are left out unless --split names them."
         )
-    names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
-    data, held_out = stored_sequences(model, selection), HeldOut(selection, dimension, truth, names)
-    held_out.add(
-        data.everything(), model.predict_sequences(data, warnings=warnings), model.target.level_values
-    )
+    held_out: HeldOut = HeldOutValues(selection, dimension, truth)
+    if not model.predicts_values:
+        names = max(model.level_names, selection.dataset.rule(dimension).names, key=len)
+        held_out = HeldOutLevels(selection, dimension, truth, names)
+    elif np.isnan(truth.values).all():
+        raise InputError(f"The model predicts values, and {dimension!r} holds text.")
+    data = stored_sequences(model, selection)
+    with working(lambda: "Still predicting"):
+        prediction = model.predict_sequences(data, warnings=warnings)
+    held_out.add(data.everything(), prediction, model.pipeline.system, model.target.level_values)
     held_out.check_features()
     return held_out
 
@@ -115,7 +124,10 @@ def with_enough_to_scale(models: Sequence[Model], selection: Selection, warnings
 
 
 def check_levels(model: Model, dataset: Dataset, dimension: str, warnings: Warnings) -> None:
-    own, rule = LevelRule.from_dict(model.target.rule), dataset.rule(dimension)
+    rule = dataset.rule(dimension)
+    if model.predicts_values:
+        return
+    own = LevelRule.from_dict(model.target.rule)
     if rule.resolved == own.resolved or (rule.classes and rule.classes == own.classes[: len(rule.classes)]):
         return
     if rule.cuts and (rule.rule, len(rule.cuts)) == (own.rule, len(own.cuts)):

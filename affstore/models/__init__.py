@@ -1,8 +1,9 @@
 """Meng and Bianchi-Berthouze's systems, on arrays. Start at `systems`, which is their Fig. 8.
 
-    features -> scaling -> projection (PCA) -> first stage (knn, learners) -> system (votes, hmm) -> levels
+    features -> scaling -> projection (PCA) -> context -> first stage (knn, learners) -> system -> levels
 
 `pipeline` fits and applies those steps for a `config`, and `search` is `auto`, which chooses a config.
+Where the target is the value, `delay` first lines the ratings up, and `values` fits a `postprocessing`.
 A `model` is a pipeline with its `inputs`, target and provenance. Its `predict_sequences` serves the store,
 MLflow and the `estimators`, and `stream` runs the same steps on one unit at a time.
 

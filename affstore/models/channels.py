@@ -1,7 +1,7 @@
 """What the later stages see of a classifier, and the work that the systems of a sweep share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -44,12 +44,26 @@ class Output(Protocol):
         """k-NN has a channel for each k. A learner has one, whatever the ks."""
 
 
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """A regressor's output. No HMM observes it, so it has no channels."""
+
+    values: np.ndarray  # NaN for a unit with no features
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def channels(self, ks: range) -> Sequence[Channel]:
+        return []
+
+
 class ChannelDecoder:
     """Decodes channels over stacked sequences, each only once."""
 
     def __init__(self, hmm: HMM, offsets: np.ndarray) -> None:
-        # Online, a channel's HMM looks no unit ahead: the last HMM spends the lag.
-        self.hmm = replace(hmm, lag=0)
+        # Online, a channel's HMM looks no unit ahead. The lag and the smoothing weight are the last HMM's.
+        self.hmm = replace(hmm, lag=0, smoothing=1.0)
         self.offsets = offsets
         self._paths: dict[tuple[Channel, Emissions], np.ndarray] = {}
 

@@ -14,15 +14,18 @@ class ModelConfig:
     """A system, and the checked value of each of the `ModelOptions`."""
 
     system: str
+    target: str
     k: tuple[int, int]
     classifier: tuple[Any, ...]
     scale: str
     components: int | float | str
+    context: tuple[int, ...]
     sample: float
     seed: int
     emissions: str
     evidence_weight: float
     balance: bool
+    smoothing: float
     decoder: str
     lag: int
 
@@ -31,7 +34,11 @@ class ModelConfig:
         """Complete checked options with their defaults. `spell` names an option in a message."""
         options = defaults(ModelOptions) | dict(given)
         if options["decoder"] is None:
-            options["decoder"] = "posterior" if options["balance"] else "viterbi"
+            options["decoder"] = "posterior" if options["balance"] or options["smoothing"] < 1 else "viterbi"
+        if options["smoothing"] < 1 and options["decoder"] == "viterbi":
+            raise OptionError(
+                f"{spell('smoothing')} weighs probabilities, so it cannot go with {spell('decoder')} viterbi."
+            )
         if options["lag"] and options["decoder"] != "online":
             raise OptionError(
                 f"{spell('lag')} is for {spell('decoder')} online. The other decoders see the whole sequence."
@@ -46,6 +53,16 @@ class ModelConfig:
             return range(lowest, highest + 1)
         k = lowest if self.system in ("one-stage", "a") else highest
         return range(k, k + 1)
+
+    @property
+    def regresses(self) -> bool:
+        """Whether the first stage learns the values themselves, and not levels."""
+        return self.target == "value" and self.system in ("one-stage", "auto")
+
+    @property
+    def look_ahead(self) -> int | None:
+        """How many later units an answer may depend on, or None for the whole sequence."""
+        return self.lag if self.decoder == "online" else None
 
     @property
     def scale_by(self) -> str | None:

@@ -5,6 +5,7 @@ X may instead be a frame with `sequence` and `subject` columns, which stay with 
 """
 
 import logging
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -119,11 +120,13 @@ class MultiStageClassifier(_SequenceClassifier):
         classifier: Classifiers | None = None,
         scale: Scale | None = None,
         components: int | float | str | None = None,
+        context: int | str | Sequence[int] | None = None,
         sample: float | None = None,
         seed: int | None = None,
         emissions: EmissionSource | None = None,
         evidence_weight: float | None = None,
         balance: bool | None = None,
+        smoothing: float | None = None,
         decoder: Decoder | None = None,
         lag: int | None = None,
         unlabelled: int | None = -1,
@@ -133,11 +136,13 @@ class MultiStageClassifier(_SequenceClassifier):
         self.classifier = classifier
         self.scale = scale
         self.components = components
+        self.context = context
         self.sample = sample
         self.seed = seed
         self.emissions = emissions
         self.evidence_weight = evidence_weight
         self.balance = balance
+        self.smoothing = smoothing
         self.decoder = decoder
         self.lag = lag
         self.unlabelled = unlabelled
@@ -179,7 +184,9 @@ class MultiStageClassifier(_SequenceClassifier):
     def _predict(self, X: Any, lengths: Any, subjects: Any, calibration: Any) -> Prediction:
         _, data = self._predict_input(X, lengths, subjects, dtype=np.float32, ensure_all_finite=False)
         more = None if calibration is None else self.model_.inputs.sequences(calibration)
-        return self.model_.predict_sequences(data, more)
+        prediction = self.model_.predict_sequences(data, more)
+        assert isinstance(prediction, Prediction)
+        return prediction
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -213,7 +220,7 @@ class SupervisedHMM(_SequenceClassifier):
     def fit(self, X: Any, y: Any, lengths: Any = None) -> Self:
         config = ModelConfig.of("a", _model_options(self), spell=str)
         X, data, labels = self._fit_input(X, y, lengths, None, dtype=float, ensure_all_finite="allow-nan")
-        levels, n_levels = labels
+        levels, n_levels = labels.levels, labels.n_levels
         self.hmm_ = HMM.count(levels, data.contiguous, n_levels, decoder=config.decoder, lag=config.lag)
         self.start_, self.transitions_, self.emissions_ = self.hmm_.start, self.hmm_.transitions, []
         for symbols in _symbols(X).T:

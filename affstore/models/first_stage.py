@@ -1,6 +1,6 @@
 """The first stage, which classifies each unit by itself.
 
-A classifier's *answers* have a row for each unit: its neighbours' levels, or a learner's decision values.
+A classifier's *answers* have a row for each unit: its neighbours' labels, or a learner's decision values.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,15 +10,18 @@ import numpy as np
 
 from affstore.errors import InputError
 from affstore.models.config import ModelConfig
+from affstore.models.context import Context
 from affstore.models.data import Labels, Sequences
-from affstore.models.knn import KNN, Pool
+from affstore.models.knn import KNN, KNNRegressor, Pool
 from affstore.models.learners import Learner, fit_learner, most_units
 from affstore.models.neighbours import Index, NeighbourGraph
 from affstore.models.projection import Projection
-from affstore.models.readers import Batches, Reader, collect, gathered, only
+from affstore.models.readers import Batches, collect, gathered, only
+from affstore.models.regressors import Regressor, fit_regressor
+from affstore.models.vectors import Vectors
 from affstore.workers import run_tasks
 
-Classifier = KNN | Learner
+Classifier = KNN | Learner | Regressor
 _QUERY_CELLS = 4_000_000
 _CLUSTER_TASKS = 16
 
@@ -28,6 +31,7 @@ class FirstStage:
     """One dimension's classifiers on one view."""
 
     projection: Projection
+    context: Context
     classifiers: list[Classifier]
 
 
@@ -55,45 +59,65 @@ class Classifiers:
             neighbours = {pool: index.search(vectors) for pool, index in self._indexes.items()}
             for classifier, found in zip(self._classifiers, answers, strict=True):
                 if isinstance(classifier, KNN):
-                    found[places[rows]] = classifier.levels[neighbours[classifier.pool]]
+                    found[places[rows]] = classifier.labels[neighbours[classifier.pool]]
                 else:
                     found[places[rows]] = classifier.decide(vectors)
         return answers
 
 
 def classify(
-    stage: FirstStage, reader: Reader, wanted: np.ndarray, scheduler: str | None = None
+    classifiers: Sequence[Classifier], vectors: Vectors, wanted: np.ndarray, scheduler: str | None = None
 ) -> list[np.ndarray]:
     """Each classifier's answers for the units in the mask `wanted`."""
     if scheduler is None:
-        batches = gathered(stage.projection.batches(reader, wanted), _QUERY_CELLS // stage.projection.width)
-        return Classifiers(stage.classifiers).answer(batches, wanted)
+        batches = gathered(vectors.batches(wanted), _QUERY_CELLS // vectors.width)
+        return Classifiers(classifiers).answer(batches, wanted)
     shares = (np.cumsum(wanted) - 1) * _CLUSTER_TASKS // wanted.sum()
-    tasks = ((stage, reader, wanted & (shares == share)) for share in np.unique(shares[wanted]))
+    tasks = ((classifiers, vectors, wanted & (shares == share)) for share in np.unique(shares[wanted]))
     parts = run_tasks(_classify_share, tasks, scheduler=scheduler)
     return [np.concatenate(answers) for answers in zip(*parts, strict=True)]
 
 
-def _classify_share(task: tuple[FirstStage, Reader, np.ndarray]) -> list[np.ndarray]:
+def _classify_share(task: tuple[Sequence[Classifier], Vectors, np.ndarray]) -> list[np.ndarray]:
     return classify(*task)
 
 
+def fit_classifiers(
+    kinds: Sequence[object],
+    vectors: np.ndarray,
+    rows: np.ndarray,
+    labels: Mapping[str, Labels],
+    config: ModelConfig,
+    *,
+    own_width: int,
+    k: int,
+) -> dict[str, list[Classifier]]:
+    """Fit each dimension's classifiers of these kinds, on the vectors of the units in `rows`."""
+    pool = Pool(vectors, k) if "knn" in kinds else None
+
+    def fit(kind: object, own: Labels) -> Classifier:
+        if config.regresses:
+            assert own.values is not None
+            if pool and kind == "knn":
+                return KNNRegressor(pool, own.values[rows])
+            return fit_regressor(kind, vectors, own.values[rows], config, own_width)
+        if pool and kind == "knn":
+            return KNN(pool, own.levels[rows])
+        return fit_learner(kind, vectors, own.levels[rows], own.n_levels, config, own_width)
+
+    return {name: [fit(kind, own) for kind in kinds] for name, own in labels.items()}
+
+
 class TrainingSet:
-    """One view's labelled training units, projected. Dimensions with the same labelled units share one."""
+    """One view's labelled training units, as vectors. Dimensions with the same labelled units share one."""
 
     def __init__(
-        self,
-        reader: Reader,
-        projection: Projection,
-        labelled: np.ndarray,
-        labels: Mapping[str, Labels],
-        config: ModelConfig,
-        k: int,
+        self, reader: Vectors, labelled: np.ndarray, labels: Mapping[str, Labels], config: ModelConfig, k: int
     ) -> None:
         if "knn" not in config.classifier:
             labelled = sample_units(labelled, max(map(most_units, config.classifier)), config.seed)
-        self.reader, self.projection, self.labels, self.config, self.k = reader, projection, labels, config, k
-        self.rows, self.vectors = collect(projection.batches(reader, labelled), labelled, projection.width)
+        self.reader, self.labels, self.config, self.k = reader, labels, config, k
+        self.rows, self.vectors = collect(reader.batches(labelled), labelled, reader.width)
         if not len(self.rows):
             raise InputError(f"No training unit has both features and a label for {next(iter(labels))!r}.")
         self.members = np.zeros_like(labelled)
@@ -103,20 +127,8 @@ class TrainingSet:
         self, kinds: Sequence[object], keep: np.ndarray | slice = slice(None)
     ) -> dict[str, list[Classifier]]:
         """Fit each dimension's classifiers of these kinds, on the part `keep` of the set."""
-        vectors, config = self.vectors[keep], self.config
-        pool = Pool(vectors, self.k) if "knn" in kinds else None
-        fitted: dict[str, list[Classifier]] = {}
-        for name, labels in self.labels.items():
-            levels = labels.levels[self.rows[keep]]
-            fitted[name] = [
-                KNN(pool, levels)
-                if pool and kind == "knn"
-                else fit_learner(
-                    kind, vectors, levels, labels.n_levels, balance=config.balance, seed=config.seed
-                )
-                for kind in kinds
-            ]
-        return fitted
+        vectors, rows, own_width = self.vectors[keep], self.rows[keep], self.reader.projection.width
+        return fit_classifiers(kinds, vectors, rows, self.labels, self.config, own_width=own_width, k=self.k)
 
     def training_answers(
         self,
@@ -146,18 +158,17 @@ class TrainingSet:
     def _in_pool_answers(
         self, knns: list[KNN], train: np.ndarray, graph: NeighbourGraph | None, scheduler: str | None
     ) -> list[np.ndarray]:
-        stage = FirstStage(self.projection, list(knns))
         if scheduler:
-            return classify(stage, self.reader, train, scheduler)
+            return classify(knns, self.reader, train, scheduler)
         if graph:
             neighbours = graph.search_within(self.rows, self.vectors, self.k)
         else:
             neighbours = Index(self.vectors, self.k).search_itself()
         answers, is_member = [knn.blank(int(train.sum())) for knn in knns], self.members[train]
         for knn, found in zip(knns, answers, strict=True):
-            found[is_member] = knn.levels[neighbours]
+            found[is_member] = knn.labels[neighbours]
         if not is_member.all():
-            for found, rest in zip(answers, classify(stage, self.reader, train & ~self.members), strict=True):
+            for found, rest in zip(answers, classify(knns, self.reader, train & ~self.members), strict=True):
                 found[~is_member] = rest
         return answers
 
@@ -179,7 +190,7 @@ class TrainingSet:
 
     def _vectors_of(self, wanted: np.ndarray) -> Batches:
         yield from only(wanted, iter([(self.rows, self.vectors)]))
-        yield from self.projection.batches(self.reader, wanted & ~self.members)
+        yield from self.reader.batches(wanted & ~self.members)
 
 
 def sample_units(mask: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -71,6 +71,7 @@ class HMM:
     transition_counts: np.ndarray
     decoder: str = "viterbi"
     lag: int = 0
+    smoothing: float = 1.0  # the weight of the other units' evidence, against a unit's own
 
     @classmethod
     def count(
@@ -82,11 +83,12 @@ class HMM:
         decoder: str = "viterbi",
         lag: int = 0,
         balance: bool = False,
+        smoothing: float = 1.0,
     ) -> "HMM":
         """`contiguous` says whether each unit comes straight after the one before it in its sequence."""
         previous = np.where(contiguous, np.roll(levels, 1), -1)
         prior = Prior(np.bincount(levels[levels >= 0], minlength=n_levels), balance)
-        return cls(prior, count_table(previous, levels, n_levels, n_levels), decoder, lag)
+        return cls(prior, count_table(previous, levels, n_levels, n_levels), decoder, lag, smoothing)
 
     @property
     def n_levels(self) -> int:
@@ -113,7 +115,13 @@ class HMM:
         """P(level | what the decoder may see): (units, levels)."""
         lag = self.lag if self.decoder == "online" else -1
         start = self.start if start is None else start
-        return _hmm_kernels.posteriors(start, self.transitions, observed.likelihoods(), offsets, lag)
+        likelihoods = observed.likelihoods()
+        found = _hmm_kernels.posteriors(start, self.transitions, likelihoods, offsets, lag)
+        if self.smoothing == 1:
+            return found
+        mixed = found**self.smoothing * (self.start * likelihoods) ** (1 - self.smoothing)
+        # A unit with no evidence of its own is still bridged.
+        return np.where((likelihoods == 1).all(axis=1)[:, None], found, mixed / mixed.sum(axis=1)[:, None])
 
     @cached_property
     def _viterbi_logs(self) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from affstore.errors import InputError
+from affstore.models.channels import Estimates, Output
 from affstore.models.emissions import Categorical
 from affstore.models.hmm import Prior
 from affstore.models.votes import Vote
@@ -30,15 +31,25 @@ class Pool:
 class KNN:
     name = "knn"
     pool: Pool
-    levels: np.ndarray  # of the pool's vectors
+    labels: np.ndarray  # the levels of the pool's vectors
 
     def blank(self, count: int) -> np.ndarray:
         """The answers for units that have no features."""
         return np.full((count, self.pool.k), -1, np.int8)
 
-    def output(self, answers: np.ndarray, prior: Prior) -> "Neighbours":
+    def output(self, answers: np.ndarray, prior: Prior) -> Output:
         """`answers` holds the levels of each unit's neighbours, nearest first."""
         return Neighbours(np.ascontiguousarray(answers.T), prior)
+
+
+class KNNRegressor(KNN):
+    """Its labels are values, and its estimate is their mean over the neighbours."""
+
+    def blank(self, count: int) -> np.ndarray:
+        return np.full((count, self.pool.k), np.nan)
+
+    def output(self, answers: np.ndarray, prior: Prior) -> Estimates:
+        return Estimates(answers.mean(axis=1))
 
 
 class Neighbours:

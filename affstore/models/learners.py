@@ -1,35 +1,26 @@
 """First stages other than k-NN. Each gives a real decision value for every level."""
 
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from affstore.errors import OptionError
+from affstore.models.config import ModelConfig
 from affstore.models.emissions import GaussianMixtures
 from affstore.models.hmm import Prior
-from affstore.models.trees import Trees
+from affstore.models.linear import Linear, fit_logistic
+from affstore.models.trees import fit_trees
 
+# Context adds many columns that repeat one another and change slowly, so they are easily overfitted.
+CONTEXT_PENALTY = 100.0
 _UNSEEN = -20.0  # the decision value of a level that the learner never saw
 
 
 def most_units(classifier: Any) -> int:
     """These learners cannot stream, so each takes a seeded sample of at most this many units."""
     return 5_000 if classifier == "svm" else 50_000
-
-
-@dataclass(frozen=True)
-class Linear:
-    """A fitted linear model as plain arrays, which outlive any scikit-learn release."""
-
-    coefficients: np.ndarray
-    intercepts: np.ndarray
-
-    def decision_function(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors @ self.coefficients.T + self.intercepts
 
 
 @dataclass(frozen=True)
@@ -40,8 +31,7 @@ class Learner:
 
     @property
     def name(self) -> str:
-        kind = type(self.estimator).__name__
-        return {"Linear": "logistic", "Trees": "boosting", "SVC": "svm"}.get(kind, kind)
+        return name_of(self.estimator)
 
     def blank(self, count: int) -> np.ndarray:
         """The answers for units that have no features."""
@@ -100,24 +90,27 @@ class Decisions:
 
 
 def fit_learner(
-    classifier: Any, vectors: np.ndarray, levels: np.ndarray, n_levels: int, *, balance: bool, seed: int
+    kind: Any, vectors: np.ndarray, levels: np.ndarray, n_levels: int, config: ModelConfig, own_width: int
 ) -> Learner:
+    """The vectors' first `own_width` columns are the units' own, and the rest their context."""
     from sklearn.utils.class_weight import compute_sample_weight
     from sklearn.utils.validation import has_fit_parameter
 
-    random = np.random.default_rng(seed)
-    if len(levels) > most_units(classifier):
-        chosen = np.sort(random.choice(len(levels), most_units(classifier), replace=False))
-        vectors, levels = vectors[chosen], levels[chosen]
-    seen = np.unique(levels)
+    random = np.random.default_rng(config.seed)
+    vectors, levels = within_limit(kind, vectors, levels, own_width, random)
+    (seen, classes), has_context = np.unique(levels, return_inverse=True), vectors.shape[1] > own_width
     if len(seen) == 1:
         return Learner(Linear(np.zeros((1, vectors.shape[1])), np.zeros(1)), seen, n_levels)
-    weights = compute_sample_weight("balanced", levels) if balance else None
-    if classifier == "logistic":
-        return Learner(_logistic(vectors, levels, weights, len(seen)), seen, n_levels)
-    if classifier == "boosting":
-        return Learner(_boosting(vectors, levels, weights, seed), seen, n_levels)
-    estimator = _estimator(classifier, seed)
+    weights = compute_sample_weight("balanced", levels) if config.balance else None
+    if kind in ("logistic", "unit-logistic"):
+        penalty = CONTEXT_PENALTY if has_context else 1
+        return Learner(fit_logistic(vectors, levels, weights, penalty), seen, n_levels)
+    if kind == "boosting":
+        trees = fit_trees(
+            vectors, classes, weights, classes=len(seen), cautious=has_context, seed=config.seed
+        )
+        return Learner(trees, seen, n_levels)
+    estimator = new_estimator(kind, config)
     if weights is None:
         estimator.fit(vectors, levels)
     elif has_fit_parameter(estimator, "sample_weight"):
@@ -128,56 +121,37 @@ def fit_learner(
     return Learner(estimator, seen, n_levels)
 
 
-def _logistic(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, n_seen: int) -> Linear:
-    from scipy.linalg import LinAlgWarning
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    # One common spread keeps the penalty the same in any unit of measurement, and leaves PCA unwhitened.
-    centre = vectors.mean(axis=0, dtype=float)
-    centred = vectors - centre
-    spread = float(centred.std()) or 1.0
-    model = LogisticRegression(solver="newton-cholesky" if vectors.shape[1] * n_seen <= 600 else "lbfgs")
-    with warnings.catch_warnings():
-        for category in (ConvergenceWarning, LinAlgWarning):  # an early stop only regularises a little more
-            warnings.simplefilter("ignore", category)
-        model.fit(centred / spread, levels, sample_weight=weights)
-    coefficients = model.coef_ / spread
-    return Linear(coefficients, model.intercept_ - coefficients @ centre)
+def within_limit(
+    kind: Any, vectors: np.ndarray, targets: np.ndarray, own_width: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns that a learner of this kind is fitted on."""
+    if kind == "unit-logistic":
+        vectors = vectors[:, :own_width]
+    if len(targets) <= most_units(kind):
+        return vectors, targets
+    chosen = np.sort(random.choice(len(targets), most_units(kind), replace=False))
+    return vectors[chosen], targets[chosen]
 
 
-def _boosting(vectors: np.ndarray, levels: np.ndarray, weights: np.ndarray | None, seed: int) -> Any:
-    from sklearn.ensemble import HistGradientBoostingClassifier
+def new_estimator(kind: Any, config: ModelConfig) -> Any:
+    """An SVM, or a seeded copy of the user's own estimator."""
+    from sklearn.base import clone, is_classifier, is_regressor
+    from sklearn.svm import SVC, SVR
 
-    # Early stopping would validate on units next in time to those it was fitted on.
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.2,
-        max_iter=50,
-        max_bins=63,
-        l2_regularization=1,
-        early_stopping=False,
-        random_state=seed,
-    )
-    # On samples this small, OpenMP's threads mostly wait for one another, and badly so on a busy machine.
-    with threadpool_limits(1, "openmp"):
-        model.fit(vectors, levels, sample_weight=weights)
-        # A scikit-learn release may lay its trees out differently. Its own model is slower, but right.
-        with suppress(AttributeError, ValueError):
-            trees, probes = Trees.of(model), vectors[:: len(vectors) // 20 + 1]
-            if np.allclose(trees.decision_function(probes).ravel(), model.decision_function(probes).ravel()):
-                return trees
-    return model
-
-
-def _estimator(classifier: Any, seed: int) -> Any:
-    from sklearn.base import clone
-
-    if classifier == "svm":
-        from sklearn.svm import SVC
-
-        return SVC()
-    estimator = clone(classifier)
+    if kind == "svm":
+        return SVR() if config.regresses else SVC()
+    if is_classifier(kind) if config.regresses else is_regressor(kind):
+        raise OptionError(
+            f"{kind} is of the wrong kind. With --target value, one-stage and auto take a regressor. "
+            "Everything else takes a classifier."
+        )
+    estimator = clone(kind)
     unseeded = [
         key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
     ]
-    return estimator.set_params(**dict.fromkeys(unseeded, seed))
+    return estimator.set_params(**dict.fromkeys(unseeded, config.seed))
+
+
+def name_of(estimator: Any) -> str:
+    kind = type(estimator).__name__
+    return {"Linear": "logistic", "Trees": "boosting", "SVC": "svm", "SVR": "svm"}.get(kind, kind)

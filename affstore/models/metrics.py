@@ -1,4 +1,7 @@
-"""Scores. `confusion[..., i, j]` counts true level i predicted as j; leading axes are scored one by one."""
+"""Scores of levels. `confusion[..., i, j]` counts true level i predicted as j.
+
+The leading axes are scored one by one.
+"""
 
 from typing import Any
 
@@ -26,6 +29,13 @@ def unweighted_accuracy(confusion: np.ndarray) -> np.ndarray:
     return recalls.sum(axis=-1) / (units > 0).sum(axis=-1)
 
 
+def macro_f1(confusion: np.ndarray) -> np.ndarray:
+    """The mean F1 of the levels that are present or predicted."""
+    units = confusion.sum(axis=-1) + confusion.sum(axis=-2)
+    scores = 2 * np.diagonal(confusion, axis1=-2, axis2=-1) / np.maximum(units, 1)
+    return scores.sum(axis=-1) / (units > 0).sum(axis=-1)
+
+
 def majority_accuracy(confusion: np.ndarray) -> np.ndarray:
     """The WA of always answering the commonest true level."""
     return confusion.sum(axis=-1).max(axis=-1) / confusion.sum(axis=(-2, -1))
@@ -36,15 +46,8 @@ def summary(confusion: np.ndarray) -> dict[str, Any]:
     return {
         "wa": float(weighted_accuracy(confusion)),
         "ua": float(unweighted_accuracy(confusion)),
+        "macro_f1": float(macro_f1(confusion)),
         "majority_wa": float(majority_accuracy(confusion)),
         "units": int(confusion.sum()),
         "confusion": confusion.tolist(),
     }
-
-
-def concordance(truth: np.ndarray, predicted: np.ndarray) -> float | None:
-    """Lin's concordance correlation coefficient (CCC), over the units that have a value."""
-    truth, predicted = truth[~np.isnan(truth)], predicted[~np.isnan(truth)]
-    spread = truth.var() + predicted.var() + (truth.mean() - predicted.mean()) ** 2
-    covariance = np.mean((truth - truth.mean()) * (predicted - predicted.mean()))
-    return float(2 * covariance / spread) if spread else None

@@ -14,7 +14,6 @@ def from_format_1(document: Document) -> Document:
     fitted, about = model["fitted"], model["about"]
     later, dimension = fitted["later"], fitted["dimension"]
     chain = later["chain"]
-    projections = [stage["projection"] for stage in fitted["first"]]
     return {
         "format_version": 2,
         "inputs": {
@@ -34,10 +33,7 @@ def from_format_1(document: Document) -> Document:
         },
         "preprocess": {
             "group_scaling": _group_scaling(fitted["own_scale"], chain, about),
-            "views": [
-                {"mean": one["mean"], "scale": one["factor"], "components": one["axes"]}
-                for one in projections
-            ],
+            "views": [_view(stage["projection"], chain) for stage in fitted["first"]],
         },
         "classifiers": [_classifiers(stage, dimension) for stage in fitted["first"]],
         "system": _system(later, max(stage["k"] for stage in fitted["first"])),
@@ -47,7 +43,9 @@ def from_format_1(document: Document) -> Document:
             "decoder": chain["decoder"],
             "lag": chain["lag"],
             "balance": chain["balance"],
+            "smoothing": 1.0,
         },
+        "postprocess": None,
         "provenance": {
             "dataset": about["dataset"],
             "sequences": about["sequences"],
@@ -69,6 +67,20 @@ def _plain(value: Any) -> Any:
         case list():
             return [_plain(item) for item in value]
     return value
+
+
+def _view(projection: Document, chain: Document) -> Document:
+    return {
+        "mean": projection["mean"],
+        "scale": projection["factor"],
+        "components": projection["axes"],
+        "explained_variance": None,
+        "context": {
+            "widths": [],
+            "columns": 0,
+            "lag": chain["lag"] if chain["decoder"] == "online" else None,
+        },
+    }
 
 
 def _group_scaling(by: str | None, chain: Document, about: Document) -> Document:

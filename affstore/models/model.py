@@ -14,7 +14,7 @@ from affstore.models.pipeline import Pipeline, predict_pipelines
 from affstore.models.ranges import Ranges
 from affstore.models.scaling import match_subjects
 from affstore.models.stream import Stream
-from affstore.models.systems import Prediction
+from affstore.models.systems import AnyPrediction, ValuePrediction
 from affstore.options.declaration import declared
 from affstore.options.training import ModelOptions
 from affstore.result_warnings import Warnings
@@ -27,7 +27,7 @@ class Target:
     """What a model predicts."""
 
     dimension: str
-    level_names: list[str]
+    level_names: list[str]  # none where the target is the value
     level_values: np.ndarray | None = None  # each level's mean training value, where ratings are numbers
     rule: dict[str, Any] = field(default_factory=dict)  # the level rule, as its dataset stores it
     delay: float = 0.0
@@ -55,8 +55,9 @@ class Model:
     provenance: Provenance
 
     def __repr__(self) -> str:
+        target = "target='value'" if self.predicts_values else f"levels={len(self.level_names)}"
         return (
-            f"Model(dimension={self.dimension!r}, system={self.system!r}, levels={len(self.level_names)}, "
+            f"Model(dimension={self.dimension!r}, system={self.system!r}, {target}, "
             f"features={len(self.feature_names)}, dataset={self.provenance.dataset!r})"
         )
 
@@ -67,6 +68,10 @@ class Model:
     @property
     def level_names(self) -> list[str]:
         return self.target.level_names
+
+    @property
+    def predicts_values(self) -> bool:
+        return self.pipeline.postprocessing is not None
 
     @property
     def feature_names(self) -> list[str]:
@@ -84,7 +89,7 @@ class Model:
         subjects: Sequence[Any] | None = None,
         *,
         calibration: Any = None,
-    ) -> Prediction:
+    ) -> AnyPrediction:
         """Predict stacked sequences: a frame with the model's columns, or an array with them in order.
 
         `lengths` counts each sequence's units, and `subjects` names each one's subject. By default they come
@@ -96,7 +101,7 @@ class Model:
 
     def predict_sequences(
         self, data: Sequences, calibration: Sequences | None = None, warnings: Warnings | None = None
-    ) -> Prediction:
+    ) -> AnyPrediction:
         """Check the data and predict it. Every way of predicting whole sequences ends here."""
         model = self
         self.inputs.check_rate(data)
@@ -112,11 +117,13 @@ class Model:
         model._check_ranges(data, calibration, warnings)
         found = predict_pipelines({"y": [model.pipeline]}, data, data.everything(), calibration=calibration)
         (prediction,) = found["y"]
-        warnings.add("featureless", featureless_warning(prediction.featureless, len(prediction.levels)))
+        warnings.add("featureless", featureless_warning(prediction.featureless, int(data.lengths.sum())))
         return prediction
 
-    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+    def columns(self, prediction: AnyPrediction) -> dict[str, np.ndarray]:
         """A prediction as columns: the level, its name, each level's probability, the expected value."""
+        if isinstance(prediction, ValuePrediction):
+            return {"expected_value": prediction.expected_value}
         levels, probabilities, _ = prediction
         assert probabilities is not None
         columns = {"predicted": levels.astype(np.int32), "name": np.array(self.level_names)[levels]}
@@ -127,14 +134,12 @@ class Model:
 
     def online(self, lag: int = 0) -> "Model":
         """This model with the online decoder, which looks at most `lag` units ahead."""
-        system, lag = self.pipeline.system, declared(ModelOptions)["lag"].parse("lag", lag)
-        system = replace(system, hmm=replace(system.hmm, decoder="online", lag=lag))
-        pipeline = replace(self.pipeline, scaling=self.pipeline.scaling.running(), system=system)
-        return replace(self, pipeline=pipeline)
+        lag = declared(ModelOptions)["lag"].parse("lag", lag)
+        return replace(self, pipeline=self.pipeline.online(lag))
 
     def stream(self, lag: int | None = None) -> Stream:
         """Start a live sequence, in constant memory. By default the lag is the training's."""
-        return Stream(self.online(self.pipeline.system.hmm.lag if lag is None else lag).pipeline, self.inputs)
+        return Stream(self.online(self.pipeline.lag if lag is None else lag).pipeline, self.inputs)
 
     def without_subjects(self, subjects: Collection[str]) -> "Model":
         """This model, taking these subjects for new people even if it was fitted on some of those names."""
@@ -189,5 +194,5 @@ def featureless_warning(count: int, units: int) -> str | None:
         return None
     return (
         f"{count:,} of the {units:,} units to predict have no features. An HMM predicts them from their "
-        "neighbours in time, and one-stage gives them the commonest level."
+        "neighbours in time, and one-stage gives them the commonest level, or a value from those neighbours."
     )

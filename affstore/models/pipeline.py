@@ -1,11 +1,11 @@
-"""A whole fitted system, from features to levels.
+"""A whole fitted system, from features to levels or values.
 
 Several dimensions and systems are fitted and applied in one call, so that they share all that they can.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from affstore.models.data import Labels, Sequences
 from affstore.models.first_stage import FirstStage, Speedups, TrainingSet, classify, sample_units
 from affstore.models.hmm import HMM
 from affstore.models.neighbours import NeighbourGraph
+from affstore.models.postprocessing import Postprocessing
 from affstore.models.projection import fit_projection, reduces
 from affstore.models.readers import Reader, collect, with_features
 from affstore.models.scaling import GroupScaling
-from affstore.models.systems import SYSTEM_CLASSES, Prediction, System
+from affstore.models.systems import AnyPrediction, System, ValuePrediction, system_class
+from affstore.models.vectors import Vectors, context_after
 
 _PLAIN = Speedups()
 
@@ -28,6 +30,27 @@ class Pipeline:
     scaling: GroupScaling
     first_stages: tuple[FirstStage, ...]  # one for each view
     system: System
+    postprocessing: Postprocessing | None = None  # where the target is the value
+
+    @property
+    def lag(self) -> int:
+        """That of its online decoder, or 0. The context spends it first, and the last HMM the rest."""
+        return self.first_stages[0].context.lag or 0
+
+    def online(self, lag: int) -> "Pipeline":
+        stages = tuple(replace(one, context=replace(one.context, lag=lag)) for one in self.first_stages)
+        hmm = replace(self.system.hmm, decoder="online", lag=lag - stages[0].context.reach[1])
+        postprocessing = self.postprocessing and replace(self.postprocessing, causal=True)
+        return Pipeline(self.scaling.running(), stages, replace(self.system, hmm=hmm), postprocessing)
+
+    def predict(
+        self, outputs: Sequence[Output], decoder: ChannelDecoder, probabilities: bool
+    ) -> AnyPrediction:
+        """The stages after the first."""
+        if self.postprocessing is None:
+            return self.system.predict(outputs, decoder, probabilities)
+        raw = self.postprocessing.raw(self.system.predict(outputs, decoder, probabilities=True))
+        return ValuePrediction(self.postprocessing(raw, decoder.offsets))
 
 
 def fit_pipeline(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfig) -> Pipeline:
@@ -49,20 +72,22 @@ def fit_pipelines(
     scaling = GroupScaling.fit(config.scale_by, data, train)
     stages, answers = _fit_first_stages(data, scaling.views(data, train), units, labels, configs, speedups)
     pipelines = {}
-    for name, (levels, n_levels) in labels.items():
+    for name, own in labels.items():
+        levels = own.levels[units]
         hmm = HMM.count(
-            levels[units],
+            levels,
             data.contiguous[units],
-            n_levels,
+            own.n_levels,
             decoder=config.decoder,
-            lag=config.lag,
+            lag=config.lag - stages[name][0].context.reach[1] if config.lag else 0,
+            smoothing=config.smoothing,
             balance=config.balance,
         )
         outputs = as_outputs(stages[name], answers.pop(name), hmm) if name in answers else []
-        training = Training(hmm, outputs, levels[units], data.offsets(train), config.seed)
+        training = Training(hmm, outputs, levels, data.offsets(train), config.seed)
         own_scaling = scaling.with_min_units(data, train, hmm)
         pipelines[name] = [
-            Pipeline(own_scaling, tuple(stages[name]), SYSTEM_CLASSES[one.system].fit(one, training))
+            Pipeline(own_scaling, tuple(stages[name]), system_class(one).fit(one, training))
             for one in configs
         ]
     return pipelines
@@ -76,7 +101,7 @@ def predict_pipelines(
     probabilities: bool = True,
     calibration: Sequences | None = None,
     scheduler: str | None = None,
-) -> dict[str, list[Prediction]]:
+) -> dict[str, list[AnyPrediction]]:
     """Predict the sequences in the mask `wanted`, with the pipelines from one call of `fit_pipelines`."""
     firsts = [own[0] for own in pipelines.values()]
     outputs = first_stage_outputs(firsts, data, wanted, calibration, scheduler)
@@ -84,7 +109,7 @@ def predict_pipelines(
     for (name, own), own_outputs in zip(pipelines.items(), outputs, strict=True):
         decoder = ChannelDecoder(own[0].system.hmm, data.offsets(wanted))
         featureless = int(np.count_nonzero(~np.any([output.present for output in own_outputs], axis=0)))
-        found = (pipeline.system.predict(own_outputs, decoder, probabilities) for pipeline in own)
+        found = (pipeline.predict(own_outputs, decoder, probabilities) for pipeline in own)
         predictions[name] = [prediction._replace(featureless=featureless) for prediction in found]
     return predictions
 
@@ -100,8 +125,9 @@ def first_stage_outputs(
     answers: list[list[np.ndarray]] = [[] for _ in pipelines]
     for view, reader in enumerate(pipelines[0].scaling.views(data, wanted, calibration)):
         stages = [pipeline.first_stages[view] for pipeline in pipelines]
-        together = FirstStage(stages[0].projection, [one for stage in stages for one in stage.classifiers])
-        found = iter(classify(together, reader, data.per_unit(wanted), scheduler))
+        vectors = Vectors(reader, stages[0].projection, stages[0].context, data.offsets(data.everything()))
+        together = [one for stage in stages for one in stage.classifiers]
+        found = iter(classify(together, vectors, data.per_unit(wanted), scheduler))
         for own, stage in zip(answers, stages, strict=True):
             own += [next(found) for _ in stage.classifiers]
     return [
@@ -125,7 +151,7 @@ def neighbour_graphs(data: Sequences, configs: Sequence[ModelConfig]) -> dict[in
     searches_its_pool = (
         "knn" in config.classifier and config.emissions == "training" and _need_answers(configs)
     )
-    if not searches_its_pool or config.scale == "standard" or config.sample < 1:
+    if not searches_its_pool or config.scale == "standard" or config.sample < 1 or config.context:
         return {}
     everything, graphs = data.everything(), {}
     units = data.per_unit(everything)
@@ -156,12 +182,14 @@ def _fit_first_stages(
     for view, reader in enumerate(readers):
         standard = config.scale == "standard"
         projection = fit_projection(reader, sample, standard=standard, components=config.components)
+        context = context_after(projection, config.context, config.look_ahead)
+        vectors = Vectors(reader, projection, context, data.offsets(data.everything()))
         for mask, group in by_labelled_units.items():
             labelled = np.frombuffer(mask, bool)
-            training_set = TrainingSet(reader, projection, labelled, group, config, _most_neighbours(configs))
+            training_set = TrainingSet(vectors, labelled, group, config, _most_neighbours(configs))
             fitted = training_set.fit(config.classifier)
             for name, classifiers in fitted.items():
-                stages[name].append(FirstStage(projection, classifiers))
+                stages[name].append(FirstStage(projection, context, classifiers))
             if _need_answers(configs):
                 graph = speedups.graphs.get(view)
                 found = training_set.training_answers(fitted, data, train, graph, speedups.scheduler)
@@ -171,7 +199,7 @@ def _fit_first_stages(
 
 
 def _need_answers(configs: Sequence[ModelConfig]) -> bool:
-    return any(SYSTEM_CLASSES[config.system].has_emissions for config in configs)
+    return any(system_class(config).has_emissions for config in configs)
 
 
 def _most_neighbours(configs: Sequence[ModelConfig]) -> int:

@@ -21,6 +21,7 @@ class Projection:
     mean: np.ndarray
     factor: np.ndarray | None  # None leaves the features as they are
     axes: np.ndarray | None  # (features, components)
+    explained_variance: float | None = None  # the share of the training variance that the axes keep
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         if self.factor is None:
@@ -69,14 +70,15 @@ def fit_projection(
     if scatter is None:
         # With fewer units than features, the units' own products give the same axes from a smaller matrix.
         rows = np.concatenate([standardise(batch, moments.mean, factor) for batch in batches()])
-        axes = rows.T @ _leading_axes(rows @ rows.T, min(float(components), len(rows)))
+        weights, explained = _leading_axes(rows @ rows.T, min(float(components), len(rows)))
+        axes = rows.T @ weights
         lengths = np.linalg.norm(axes, axis=0)
         axes *= np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-6 * lengths[0])
     else:
         scatter *= factor
         scatter *= factor[:, None]
-        axes = _leading_axes(scatter, float(components))
-    return Projection(moments.mean, factor, np.ascontiguousarray(axes))
+        axes, explained = _leading_axes(scatter, float(components))
+    return Projection(moments.mean, factor, np.ascontiguousarray(axes), explained)
 
 
 def _measure(
@@ -114,8 +116,9 @@ def _add_scatter(scatter: np.ndarray, batch: np.ndarray, centre: np.ndarray, spr
         scatter[rows, strip] += product[rows, strip] * (sd[strip, None] * sd[rows]).T
 
 
-def _leading_axes(scatter: np.ndarray, components: float) -> np.ndarray:
-    width = len(scatter)
+def _leading_axes(scatter: np.ndarray, components: float) -> tuple[np.ndarray, float]:
+    """The axes, and their share of the variance."""
+    width, total = len(scatter), np.trace(scatter)
     leading = (width - int(components), width - 1) if components >= 1 else None
     variances, axes = linalg.eigh(
         scatter, lower=False, subset_by_index=leading, overwrite_a=True, check_finite=False
@@ -123,4 +126,5 @@ def _leading_axes(scatter: np.ndarray, components: float) -> np.ndarray:
     if components < 1:
         explained = np.cumsum(np.maximum(variances[::-1], 0))
         components = int(np.searchsorted(explained, components * explained[-1], side="right")) + 1
-    return axes[:, ::-1][:, : int(components)]
+    kept = variances[::-1][: int(components)].sum()
+    return axes[:, ::-1][:, : int(components)], min(float(kept / total), 1.0) if total else 1.0

@@ -13,19 +13,23 @@ from typing import Any
 import numpy as np
 
 from affstore.errors import StoreError, listing
+from affstore.models.context import Context
 from affstore.models.emissions import Categorical, Emissions, GaussianMixtures
 from affstore.models.first_stage import Classifier, FirstStage
 from affstore.models.hmm import HMM, Prior
 from affstore.models.inputs import Inputs
-from affstore.models.knn import KNN, Pool
-from affstore.models.learners import Learner, Linear
+from affstore.models.knn import KNN, KNNRegressor, Pool
+from affstore.models.learners import Learner
+from affstore.models.linear import Linear
 from affstore.models.migration import from_format_1
 from affstore.models.model import Model, Provenance, Target
 from affstore.models.pipeline import Pipeline
+from affstore.models.postprocessing import Postprocessing
 from affstore.models.projection import Projection
 from affstore.models.ranges import Ranges
+from affstore.models.regressors import Regressor
 from affstore.models.scaling import GroupScaling
-from affstore.models.systems import OneStage, Pooled, System, SystemA, SystemB, SystemC
+from affstore.models.systems import OneStage, Pooled, Regression, System, SystemA, SystemB, SystemC
 from affstore.models.trees import Trees
 
 MODEL_FORMAT = 2
@@ -93,7 +97,7 @@ class _Writer:
             },
             "preprocess": {
                 "group_scaling": self.scaling(pipeline.scaling),
-                "views": [self.projection(stage.projection) for stage in pipeline.first_stages],
+                "views": list(map(self.view, pipeline.first_stages)),
             },
             "classifiers": [list(map(self.classifier, stage.classifiers)) for stage in pipeline.first_stages],
             "system": self.system(pipeline.system),
@@ -103,7 +107,9 @@ class _Writer:
                 "decoder": hmm.decoder,
                 "lag": hmm.lag,
                 "balance": hmm.prior.balance,
+                "smoothing": hmm.smoothing,
             },
+            "postprocess": pipeline.postprocessing and self.postprocessing(pipeline.postprocessing),
             "provenance": {
                 "dataset": provenance.dataset,
                 "sequences": provenance.sequences,
@@ -146,29 +152,49 @@ class _Writer:
             stored["evidence_weight"] = system.weight
         return stored
 
-    def projection(self, projection: Projection) -> Document:
+    def postprocessing(self, postprocessing: Postprocessing) -> Document:
+        return {
+            "level_values": self.array(postprocessing.level_values),
+            "causal": postprocessing.causal,
+            "delay_units": postprocessing.delay,
+            "reach": postprocessing.reach,
+            "raw_mean": postprocessing.raw_mean,
+            "mean": postprocessing.mean,
+            "low": postprocessing.low,
+            "high": postprocessing.high,
+            "gain": postprocessing.gain,
+        }
+
+    def view(self, stage: FirstStage) -> Document:
+        projection, context = stage.projection, stage.context
         return {
             "mean": self.array(projection.mean),
             "scale": self.array(projection.factor),
             "components": self.array(projection.axes),
+            "explained_variance": projection.explained_variance,
+            "context": {"widths": context.widths, "columns": context.columns, "lag": context.lag},
         }
 
     def classifier(self, classifier: Classifier) -> Document:
         if isinstance(classifier, Learner):
-            return self.learner(classifier)
-        pool, levels = classifier.pool, self.array(classifier.levels)
-        return {"type": "knn", "k": pool.k, "vectors": self.array(pool.vectors), "levels": levels}
+            return {"levels": self.array(classifier.seen), **self.estimator(classifier.estimator)}
+        if isinstance(classifier, Regressor):
+            scale = {"value_mean": classifier.mean, "value_sd": classifier.sd}
+            return scale | self.estimator(classifier.estimator)
+        pool = {"k": classifier.pool.k, "vectors": self.array(classifier.pool.vectors)}
+        if isinstance(classifier, KNNRegressor):
+            return {"type": "knn_regressor", **pool, "values": self.array(classifier.labels)}
+        return {"type": "knn", **pool, "levels": self.array(classifier.labels)}
 
-    def learner(self, learner: Learner) -> Document:
-        estimator, common = learner.estimator, {"levels": self.array(learner.seen)}
+    def estimator(self, estimator: Any) -> Document:
         if isinstance(estimator, Linear):
-            return common | {
+            return {
                 "type": "linear",
                 "coefficients": self.array(estimator.coefficients),
                 "intercepts": self.array(estimator.intercepts),
             }
         if isinstance(estimator, Trees):
-            return common | {
+            return {
                 "type": "trees",
                 "baseline": self.array(estimator.baseline),
                 "roots": self.array(estimator.roots),
@@ -179,7 +205,7 @@ class _Writer:
 
         path = self.folder / f"learner{len(list(self.folder.glob('*.skops')))}.skops"
         skops.io.dump(estimator, path)
-        return common | {"type": "skops", "file": path.name}
+        return {"type": "skops", "file": path.name}
 
     def emissions(self, emissions: Emissions) -> Document:
         if isinstance(emissions, Categorical):
@@ -212,13 +238,18 @@ class _Reader:
 
     def model(self, document: Document) -> Model:
         target, preprocess = document["target"], document["preprocess"]
-        system = self.system(document["system"], self.hmm(document["hmm"]))
+        postprocessing = document["postprocess"] and self.postprocessing(document["postprocess"])
+        system = self.system(document["system"], self.hmm(document["hmm"]), for_values=bool(postprocessing))
         stages = tuple(
-            FirstStage(self.projection(view), [self.classifier(one, system.hmm.n_levels) for one in own])
+            FirstStage(
+                self.projection(view),
+                Context(tuple(view["context"]["widths"]), view["context"]["columns"], view["context"]["lag"]),
+                [self.classifier(one, system.hmm.n_levels) for one in own],
+            )
             for view, own in zip(preprocess["views"], document["classifiers"], strict=True)
         )
         return Model(
-            Pipeline(self.scaling(preprocess["group_scaling"]), stages, system),
+            Pipeline(self.scaling(preprocess["group_scaling"]), stages, system, postprocessing),
             self.inputs(document["inputs"], late_fusion=len(stages) > 1),
             Target(
                 dimension=target["dimension"],
@@ -258,11 +289,18 @@ class _Reader:
             mean=self.array(stored["mean"]),
             factor=self.array(stored["scale"]),
             axes=self.array(stored["components"]),
+            explained_variance=stored["explained_variance"],
         )
 
     def classifier(self, stored: Document, n_levels: int) -> Classifier:
         if stored["type"] == "knn":
             return KNN(Pool(self.array(stored["vectors"]), stored["k"]), self.array(stored["levels"]))
+        if stored["type"] == "knn_regressor":
+            return KNNRegressor(
+                Pool(self.array(stored["vectors"]), stored["k"]), self.array(stored["values"])
+            )
+        if "value_sd" in stored:
+            return Regressor(self.estimator(stored), stored["value_mean"], stored["value_sd"])
         return Learner(self.estimator(stored), self.array(stored["levels"]), n_levels)
 
     def estimator(self, stored: Document) -> Any:
@@ -274,12 +312,26 @@ class _Reader:
 
     def hmm(self, stored: Document) -> HMM:
         prior = Prior(self.array(stored["level_counts"]), stored["balance"])
-        return HMM(prior, self.array(stored["transition_counts"]), stored["decoder"], stored["lag"])
+        counts = self.array(stored["transition_counts"])
+        return HMM(prior, counts, stored["decoder"], stored["lag"], stored["smoothing"])
 
-    def system(self, stored: Document, hmm: HMM) -> System:
+    def postprocessing(self, stored: Document) -> Postprocessing:
+        return Postprocessing(
+            level_values=self.array(stored["level_values"]),
+            causal=stored["causal"],
+            delay=stored["delay_units"],
+            reach=stored["reach"],
+            raw_mean=stored["raw_mean"],
+            mean=stored["mean"],
+            low=stored["low"],
+            high=stored["high"],
+            gain=stored["gain"],
+        )
+
+    def system(self, stored: Document, hmm: HMM, *, for_values: bool) -> System:
         ks = range(stored["k_min"], stored["k_max"] + 1)
         if stored["name"] == "one-stage":
-            return OneStage(hmm, ks)
+            return Regression(hmm, ks) if for_values else OneStage(hmm, ks)
         if stored["name"] == "pooled":
             return Pooled(hmm, ks, stored["evidence_weight"])
         emissions = list(map(self.emissions, stored["emissions"]))

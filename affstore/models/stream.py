@@ -14,9 +14,9 @@ from affstore.models.inputs import Inputs
 from affstore.models.moments import Moments
 from affstore.models.pipeline import Pipeline, as_outputs
 from affstore.models.ranges import FEWEST_UNITS
-from affstore.models.readers import with_features
+from affstore.models.readers import Batches
 from affstore.models.scaling import scale_running
-from affstore.models.systems import HMMSystem
+from affstore.models.systems import AnyPrediction, HMMSystem, Prediction
 
 log = logging.getLogger("affstore")
 _ONE_UNIT = np.array([0, 1])
@@ -28,8 +28,13 @@ class Answer(NamedTuple):
     probabilities: np.ndarray
 
 
+class ValueAnswer(NamedTuple):
+    unit: int
+    expected_value: float
+
+
 class Stream:
-    """One live sequence. It holds the last `lag` units' log likelihoods and nothing older."""
+    """One live sequence. It holds only what its lag, its context and its smoothing span."""
 
     def __init__(self, pipeline: Pipeline, inputs: Inputs) -> None:
         self._pipeline, self._inputs, self._hmm = pipeline, inputs, pipeline.system.hmm
@@ -39,49 +44,69 @@ class Stream:
         self.push(np.concatenate([stage.projection.mean for stage in pipeline.first_stages]))
         self.close()
 
-    def push(self, features: Any) -> list[Answer]:
-        """Take one unit's features, or several units'. Returns the answers that are now due."""
+    def push(self, features: Any) -> list[Any]:
+        """Take one unit's features, or several units'. Returns the answers that are now due.
+
+        Each is an `Answer`, or a `ValueAnswer` where the target is the value.
+        """
         views, answers = self._inputs.split(features), []
         for row in range(len(views[0])):
-            answers += self._step([view[row : row + 1] for view in views])
+            self._take([view[row : row + 1] for view in views])
+            if self._pushed - self._classified > self._ahead:
+                answers += self._step()
         return answers
 
-    def close(self) -> list[Answer]:
+    def close(self) -> list[Any]:
         """End the sequence and return the answers still waiting. The next push starts a new sequence."""
-        answers = [self._answer_oldest() for _ in range(len(self._waiting))]
+        answers = [answer for _ in range(self._pushed - self._classified) for answer in self._step()]
+        answers += [self._answer_oldest() for _ in range(len(self._waiting))]
         self._restart()
         return answers
 
     def _restart(self) -> None:
-        self._pushed = self._answered = 0
+        stages, finish = self._pipeline.first_stages, self._pipeline.postprocessing
+        self._pushed = self._classified = self._answered = 0
+        back, self._ahead = stages[0].context.reach
+        # For each view, the last units that had features, by number and vector.
+        self._recent: list[deque[tuple[int, np.ndarray]]] = [
+            deque(maxlen=back + self._ahead + 1) for _ in stages
+        ]
         self._waiting: deque[np.ndarray] = deque()
+        self._raw: deque[float] = deque(maxlen=finish.delay + finish.reach + 1 if finish else 0)
         self._belief = self._hmm.start  # about the oldest waiting unit, before it is observed
         self._decoder = _LiveDecoder(self._hmm)
-        self._moments = [Moments(len(stage.projection.mean)) for stage in self._pipeline.first_stages]
+        self._moments = [Moments(len(stage.projection.mean)) for stage in stages]
 
-    def _step(self, views: list[np.ndarray]) -> list[Answer]:
-        system = self._pipeline.system
-        outputs = as_outputs(self._pipeline.first_stages, self._classify(views), self._hmm)
+    def _take(self, views: list[np.ndarray]) -> None:
+        for view, stage in enumerate(self._pipeline.first_stages):
+            scaled = scale_running(views[view], self._moments[view])
+            if not np.isnan(views[view]).all():
+                unit = scaled if self._pipeline.scaling.by else views[view]
+                self._recent[view].append((self._pushed, stage.projection(unit)[0]))
         self._pushed += 1
         if self._pushed == FEWEST_UNITS and self._pipeline.scaling.by is None:
             self._check_ranges()
+
+    def _step(self) -> list[Answer | ValueAnswer]:
+        """Classify the oldest unit that waits for its context."""
+        system, answers = self._pipeline.system, []
+        for view, classifiers in enumerate(self._classifiers):
+            answers += classifiers.answer(self._next_vector(view), np.ones(1, bool))
+        outputs = as_outputs(self._pipeline.first_stages, answers, self._hmm)
+        self._classified += 1
         if not isinstance(system, HMMSystem):
-            levels, probabilities, _ = system.predict(outputs, self._decoder, probabilities=True)
-            assert probabilities is not None
-            return [self._answer(levels[0], probabilities[0])]
+            return [self._answer(system.predict(outputs, self._decoder, probabilities=True))]
         table, symbols = system.log_likelihood(outputs, self._decoder)
         self._waiting.append(table[symbols[0]])
         return [self._answer_oldest()] if len(self._waiting) > self._hmm.lag else []
 
-    def _classify(self, views: list[np.ndarray]) -> list[np.ndarray]:
-        answers = []
-        for view, stage in enumerate(self._pipeline.first_stages):
-            scaled = scale_running(views[view], self._moments[view])
-            unit = scaled if self._pipeline.scaling.by else views[view]
-            batches = with_features(iter([(np.zeros(1, int), unit)]))
-            vectors = ((rows, stage.projection(batch)) for rows, batch in batches)
-            answers += self._classifiers[view].answer(vectors, np.ones(1, bool))
-        return answers
+    def _next_vector(self, view: int) -> Batches:
+        rows = np.array([row for row, _ in self._recent[view]], int)
+        place = np.flatnonzero(rows == self._classified)
+        if len(place):
+            vectors = np.array([vector for _, vector in self._recent[view]])
+            context = self._pipeline.first_stages[view].context
+            yield np.zeros(1, int), context.add(rows, vectors, place, np.array([0, self._pushed]))
 
     def _check_ranges(self) -> None:
         outside = [ranges.far_outside(self._moments[view]) for view, ranges in enumerate(self._inputs.ranges)]
@@ -89,17 +114,22 @@ class Stream:
         if warning:
             log.warning("%s", warning)
 
-    def _answer_oldest(self) -> Answer:
+    def _answer_oldest(self) -> Answer | ValueAnswer:
         hmm, window = self._hmm, np.array(self._waiting)
         smoothed = hmm.posteriors(LogLikelihood.of(window), np.array([0, len(window)]), self._belief)[:1]
-        filtered = hmm.posteriors(LogLikelihood.of(window[:1]), _ONE_UNIT, self._belief)
+        filtered = self._decoder.hmm.posteriors(LogLikelihood.of(window[:1]), _ONE_UNIT, self._belief)
         self._belief = filtered[0] @ hmm.transitions
         self._waiting.popleft()
-        return self._answer(hmm.prior.decide(smoothed)[0], smoothed[0])
+        return self._answer(Prediction(hmm.prior.decide(smoothed), smoothed))
 
-    def _answer(self, level: int, probabilities: np.ndarray) -> Answer:
+    def _answer(self, prediction: AnyPrediction) -> Answer | ValueAnswer:
+        unit, finish = self._answered, self._pipeline.postprocessing
         self._answered += 1
-        return Answer(self._answered - 1, int(level), probabilities)
+        if finish:
+            self._raw.append(finish.raw(prediction)[0])
+            return ValueAnswer(unit, float(finish(np.array(self._raw), np.array([0, len(self._raw)]))[-1]))
+        assert isinstance(prediction, Prediction) and prediction.probabilities is not None
+        return Answer(unit, int(prediction.levels[0]), prediction.probabilities[0])
 
 
 class _LiveDecoder(ChannelDecoder):

@@ -17,7 +17,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from affstore.models.channels import ChannelDecoder, Output, Training
+from affstore.models.channels import ChannelDecoder, Estimates, Output, Training
 from affstore.models.config import ModelConfig
 from affstore.models.emissions import Emissions
 from affstore.models.hmm import HMM, LogLikelihood
@@ -28,6 +28,14 @@ class Prediction(NamedTuple):
     levels: np.ndarray
     probabilities: np.ndarray | None  # (units, levels)
     featureless: int = 0  # how many of the units had no features
+
+
+class ValuePrediction(NamedTuple):
+    expected_value: np.ndarray
+    featureless: int = 0
+
+
+AnyPrediction = Prediction | ValuePrediction
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,11 @@ class System(ABC):
     @abstractmethod
     def predict(
         self, outputs: Sequence[Output], decoder: ChannelDecoder, probabilities: bool
-    ) -> Prediction: ...
+    ) -> AnyPrediction: ...
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The level for each row of this system's probabilities, such as a sequence's mean."""
+        return self.hmm.prior.decide(probabilities)
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,27 @@ class OneStage(System):
             shares[np.isnan(shares[:, 0])] = self.hmm.start
         levels = channels[0].decision if shares is None or len(channels) == 1 else shares.argmax(axis=1)
         return Prediction(np.where(levels < 0, self.hmm.start.argmax(), levels).astype(np.int8), shares)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Under `balance`, the shares are weighted already."""
+        return probabilities.argmax(axis=1).astype(np.int8)
+
+
+@dataclass(frozen=True)
+class Regression(System):
+    """`one-stage` for values: the mean of the regressors' estimates, or NaN for a unit with no features."""
+
+    name = "one-stage"
+    has_emissions = False
+
+    @classmethod
+    def fit(cls, config: ModelConfig, training: Training) -> Self:
+        return cls(training.hmm, config.ks)
+
+    def predict(
+        self, outputs: Sequence[Output], decoder: ChannelDecoder, probabilities: bool
+    ) -> ValuePrediction:
+        return ValuePrediction(_mean_present([one.values for one in outputs if isinstance(one, Estimates)]))
 
 
 @dataclass(frozen=True)
@@ -177,13 +210,17 @@ class Pooled(HMMSystem):
         return LogLikelihood.of(_mean_present(ratios) * self.weight)
 
 
-SYSTEM_CLASSES: dict[str, type[System]] = {
+_CLASSES: dict[str, type[System]] = {
     "one-stage": OneStage,
     "a": SystemA,
     "b": SystemB,
     "c": SystemC,
     "pooled": Pooled,
 }
+
+
+def system_class(config: ModelConfig) -> type[System]:
+    return Regression if config.regresses else _CLASSES[config.system]
 
 
 def _joint(emissions: Sequence[Emissions], observations: Sequence[np.ndarray]) -> LogLikelihood:

@@ -1,4 +1,4 @@
-"""Boosted trees as plain arrays, which outlive any scikit-learn release and answer one unit quickly."""
+"""Boosted trees. LightGBM grows them, and they are kept as plain arrays, which need no library to answer."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from affstore.compiled import compiled
+from affstore.errors import OptionError
 
 
 @dataclass(frozen=True)
@@ -17,22 +18,66 @@ class Trees:
     node_values: np.ndarray  # a node's threshold, or at a leaf its value
 
     @classmethod
-    def of(cls, boosting: Any) -> "Trees":
-        """From a fitted HistGradientBoostingClassifier, whose trees are private to scikit-learn."""
-        trees = [tree.nodes for trees in boosting._predictors for tree in trees]
-        nodes, starts = np.concatenate(trees), np.cumsum([0, *map(len, trees[:-1])])
-        leaf = nodes["is_leaf"].astype(bool)
-        features = np.where(leaf, -1, nodes["feature_idx"])
-        return cls(
-            boosting._baseline_prediction.ravel(),
-            starts.reshape(len(boosting._predictors), -1),
-            np.column_stack([features, nodes["left"], nodes["right"]]).astype(int),
-            np.where(leaf, nodes["value"], nodes["num_threshold"]),
-        )
+    def of(cls, booster: Any) -> "Trees":
+        """From a LightGBM booster, whose first trees hold the baseline."""
+        dump = booster.dump_model()
+        trees = [_flattened(tree["tree_structure"]) for tree in dump["tree_info"]]
+        table, outputs = np.concatenate(trees), dump["num_tree_per_iteration"]
+        roots = np.cumsum([0, *map(len, trees[:-1])]).reshape(-1, outputs)
+        return cls(np.zeros(outputs), roots, table[:, :3].astype(int), table[:, 3].copy())
 
     def decision_function(self, vectors: np.ndarray) -> np.ndarray:
         vectors = np.ascontiguousarray(vectors)
         return self.baseline + _sum_leaves(vectors, self.roots, self.nodes, self.node_values)
+
+
+def fit_trees(
+    vectors: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    *,
+    classes: int | None,
+    cautious: bool,
+    seed: int,
+) -> Trees:
+    """`targets` are classes from 0, or values if `classes` is None. `cautious` grows small, varied trees."""
+    try:
+        import lightgbm
+    except OSError as error:
+        raise OptionError(
+            f"Boosting needs the OpenMP library, which LightGBM could not load ({error}). Install it, as "
+            "with `brew install libomp` or `apt install libgomp1`, or choose another --classifier."
+        ) from None
+    settings = {
+        "objective": {None: "regression", 2: "binary"}.get(classes, "multiclass"),
+        "num_class": classes if classes and classes > 2 else 1,
+        "learning_rate": 0.2,
+        "lambda_l2": 1,
+        "num_leaves": 6 if cautious else 31,
+        "feature_fraction": 0.2 if cautious else 1,
+        "max_bin": 31 if cautious else 63,
+        "bin_construct_sample_cnt": 2000 if cautious else 10_000,
+        "seed": seed % 2**31,
+        # One thread gives the same trees on any machine, and more mostly wait on samples this small.
+        "num_threads": 1,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    data = lightgbm.Dataset(vectors, targets, weight=weights, params=settings)
+    # No early stopping, which would validate on units next in time to those it was fitted on.
+    return Trees.of(lightgbm.train(settings, data, 50, keep_training_booster=True))
+
+
+def _flattened(root: dict[str, Any]) -> np.ndarray:
+    """A tree's nodes, breadth first, as rows of feature, left, right and value."""
+    nodes, rows = [root], []
+    for node in nodes:
+        if "leaf_value" in node:
+            rows.append((-1, 0, 0, node["leaf_value"]))
+        else:
+            rows.append((node["split_feature"], len(nodes), len(nodes) + 1, node["threshold"]))
+            nodes += [node["left_child"], node["right_child"]]
+    return np.array(rows, float)
 
 
 @compiled()

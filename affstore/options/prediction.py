@@ -1,6 +1,6 @@
 """The options of `predict`."""
 
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from affstore.options.checks import PathLike
 from affstore.options.commands import LoadOptions, SequenceOptions
@@ -23,11 +23,12 @@ class _OwnOptions(TypedDict, total=False):
             check=_any_source,
         ),
     ]
+    by: Annotated[Literal["unit", "sequence"], Option("What gets one answer.", default="unit")]
     segments: Annotated[
         bool, Option("Give stretches of one level, with start and end, instead of units.", default=False)
     ]
     avec: Annotated[
-        PathLike | None, Option("Write a file for each sequence there, with one level a line.", "DIR")
+        PathLike | None, Option("Write a file for each sequence there, with one answer a line.", "DIR")
     ]
     replace: Annotated[
         bool, Option("Overwrite other files of those names in the --avec folder.", default=False)

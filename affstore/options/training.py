@@ -6,14 +6,14 @@ from functools import partial
 from typing import Annotated, Any, Literal, Protocol, TypedDict, get_args
 
 from affstore.errors import OptionError
-from affstore.limits import MAX_K
+from affstore.limits import MAX_CONTEXT, MAX_K
 from affstore.options import checks
 from affstore.options.checks import Names, PathLike
 from affstore.options.commands import Grouping, TrackOption, WorkerOptions
 from affstore.options.declaration import Option
 
 SystemName = Literal["one-stage", "a", "b", "c", "pooled", "auto"]
-ClassifierName = Literal["knn", "logistic", "svm", "boosting"]
+ClassifierName = Literal["knn", "logistic", "unit-logistic", "svm", "boosting"]
 Scale = Literal["standard", "subject", "sequence", "none"]
 Decoder = Literal["viterbi", "posterior", "online"]
 EmissionSource = Literal["training", "held-out"]
@@ -23,7 +23,7 @@ CLASSIFIERS: tuple[str, ...] = get_args(ClassifierName)
 
 
 class Estimator(Protocol):
-    """A scikit-learn classifier."""
+    """A scikit-learn classifier, or a regressor for values."""
 
     def fit(self, X: Any, y: Any) -> Any: ...
 
@@ -58,6 +58,22 @@ def _fraction(option: str, value: Any) -> float:
     return float(value)
 
 
+def _weight(option: str, value: Any) -> float:
+    if not 0 <= checks.number(option, value) <= 1:
+        raise OptionError(f"{option} is a fraction from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def _widths(option: str, value: Any) -> tuple[int, ...]:
+    words = [word.strip() for part in checks.several(value) for word in checks.text(option, part).split(",")]
+    words = [word for word in words if word.lower() not in ("", "none")]
+    if not all(word.isdecimal() and 2 <= int(word) <= MAX_CONTEXT for word in words):
+        raise OptionError(
+            f"{option} is none, or numbers of units from 2 to {MAX_CONTEXT:,} such as 5,17,65, not {value!r}."
+        )
+    return tuple(sorted(set(map(int, words))))
+
+
 def _classifiers(option: str, value: Any) -> tuple[Any, ...]:
     return tuple(
         one if hasattr(one, "fit") else checks.choice(option, one, CLASSIFIERS)
@@ -84,6 +100,9 @@ _registry = partial(Option, heading="The registry")
 
 
 class ModelOptions(TypedDict, total=False):
+    target: Annotated[
+        Literal["level", "value"], _model("value predicts the rating itself, scored by CCC.", default="level")
+    ]
     k: Annotated[
         int | str | tuple[int, int],
         _model("one-stage and a use MIN; b and c a channel for each k.", "MIN:MAX", "9:20", _k_range),
@@ -92,6 +111,10 @@ class ModelOptions(TypedDict, total=False):
     scale: Annotated[Scale, _model("Whose means and SDs scale the features.", default="standard")]
     components: Annotated[
         int | float | str, _model("PCA, where there are more features.", "N|FRACTION|none", 100, _components)
+    ]
+    context: Annotated[
+        int | str | Sequence[int],
+        _model("Add each feature's mean, SD and slope over this many units.", "N,N,...|none", (), _widths),
     ]
     sample: Annotated[
         float, _model("Scale, project and pool this share of the training units.", "FRACTION", 1, _fraction)
@@ -104,7 +127,11 @@ class ModelOptions(TypedDict, total=False):
     balance: Annotated[
         bool, _model("Weight the levels equally, and decide for UA.", default=False, negatable=True)
     ]
-    decoder: Annotated[Decoder, _model("Default: viterbi, or posterior with --balance.")]
+    smoothing: Annotated[
+        float,
+        _model("The last HMM's weight against a unit's own evidence; 0 is none.", "FRACTION", 1, _weight),
+    ]
+    decoder: Annotated[Decoder, _model("Default: viterbi, or posterior with --balance or --smoothing.")]
     lag: Annotated[int, _model("How many later units the online decoder may see.", "N", 0, maximum=2**32 - 1)]
 
 
@@ -146,7 +173,9 @@ class _RegistryOptions(TypedDict, total=False):
     register: Annotated[
         str, _registry("Add the model to MLflow's registry, as a new version of NAME.", "NAME")
     ]
-    holdout: Annotated[str, _registry("Make it NAME@champion if its UA on this split is no worse.", "SPLIT")]
+    holdout: Annotated[
+        str, _registry("Make it NAME@champion if its UA or CCC on this split is no worse.", "SPLIT")
+    ]
 
 
 class _ConfigOption(TypedDict, total=False):

@@ -173,6 +173,8 @@ def _save(run: NewRun, folder: Path, write: Callable[[Path, np.ndarray], None]) 
 
 def _signature(model: Model) -> ModelSignature:
     """Only the outputs. MLflow would enforce named inputs, and so refuse arrays and drop `sequence`."""
+    if model.predicts_values:
+        return ModelSignature(outputs=Schema([ColSpec("double", "expected_value")]))
     numbers = [f"p_{level}" for level in range(len(model.level_names))]
     if model.target.level_values is not None:
         numbers.append("expected_value")

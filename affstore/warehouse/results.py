@@ -25,20 +25,27 @@ RESULTS: dict[str, Any] = {
     "request": pl.String,  # the same before auto chose. This and the next two are NULL in format 1
     "warnings": pl.List(pl.String),
     "server": pl.String,  # the MLflow server that has the run, if the store's own database has not
-    "scored": pl.String,  # a hash of the scored units and their levels: equal for runs that can be paired
+    "scored": pl.String,  # a hash of the scored units and their labels: equal for runs that can be paired
     "dimension": pl.String,
+    "target": pl.String,  # level or value; NULL in format 1, which had only levels
     "system": pl.String,
     "k_min": pl.Int64,
     "k_max": pl.Int64,
     "wa": pl.Float64,
     "ua": pl.Float64,
     "majority_wa": pl.Float64,
+    "macro_f1": pl.Float64,
+    "sequence_wa": pl.Float64,  # where every sequence has one level
+    "sequence_ua": pl.Float64,
     "ccc": pl.Float64,
+    "pearson": pl.Float64,  # for values
+    "rmse": pl.Float64,
     "units": pl.Int64,
     "level_names": pl.List(pl.String),
     "confusion": _MATRIX,
     "subjects": pl.List(pl.String),  # one NULL stands for all whose subject is unknown
     "subject_confusions": pl.List(_MATRIX),
+    "subject_moments": pl.List(pl.List(pl.Float64)),  # for values; see `models.agreement`
     "emissions": pl.List(pl.List(pl.Float64)),  # of the last HMM, where it has one discrete table
 }
 PREDICTIONS: dict[str, Any] = {
@@ -50,6 +57,7 @@ PREDICTIONS: dict[str, Any] = {
     "system": pl.String,
     "fold": pl.Int64,
     "level": pl.Int32,  # the truth that was scored, which a later `levels` or --replace does not change
+    "value": pl.Float64,  # likewise; NULL in format 1
     "predicted": pl.Int32,
     "probabilities": pl.List(pl.Float32),
     "expected_value": pl.Float64,

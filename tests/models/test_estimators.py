@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from hmmlearn.hmm import CategoricalHMM
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.naive_bayes import GaussianNB
@@ -96,12 +96,14 @@ def test_one_stage_is_the_plain_classifier(data, classifier, peer):
     assert np.mean(fit_predict(data, cuts, system="one-stage", classifier=classifier)[0] == expected) > 0.995
 
 
-@pytest.mark.parametrize("levels", [2, 3])
-def test_trees_answer_as_scikit_learns_do(data, levels):
+@pytest.mark.parametrize(
+    ("peer", "cuts"), [(LGBMClassifier, (0,)), (LGBMClassifier, (0, 1)), (LGBMRegressor, (-1, 0, 1))]
+)
+def test_trees_answer_as_lightgbms_do(data, peer, cuts):
     train, held_out, ratings, _ = data
-    peer = HistGradientBoostingClassifier(max_iter=8).fit(train, np.digitize(ratings, (0, 1)[: levels - 1]))
+    booster = peer(n_estimators=8, n_jobs=1, verbosity=-1).fit(train, np.digitize(ratings, cuts)).booster_
     np.testing.assert_allclose(
-        Trees.of(peer).decision_function(held_out).squeeze(), peer.decision_function(held_out)
+        Trees.of(booster).decision_function(held_out).squeeze(), booster.predict(held_out, raw_score=True)
     )
 
 

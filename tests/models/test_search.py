@@ -10,7 +10,7 @@ import pytest
 
 from affstore import MultiStageClassifier
 
-SEARCHED = {"scale", "classifier", "evidence_weight", "decoder", "balance"}
+SEARCHED = {"scale", "context", "classifier", "evidence_weight", "smoothing", "decoder", "balance"}
 
 
 def choice(table, **options):
@@ -24,7 +24,9 @@ def choice(table, **options):
 def test_scaling_by_subject_is_taken_only_where_it_wins(people, subjects, offset, scale):
     reason, chosen = choice(people(subjects, offset=offset, signal=1), classifier="logistic")
     assert chosen["scale"] == scale
-    assert reason.startswith("One training subject" if subjects == 1 else f"Validated on {subjects} training")
+    assert reason.startswith(
+        "Validated on stretches of one sequence" if subjects == 1 else f"Validated on {subjects} training"
+    )
 
 
 def test_a_model_of_one_person_is_scaled_by_subject_only_if_it_is_scored_on_others(store, people):
@@ -79,6 +81,7 @@ def test_what_auto_logs_is_an_ordinary_config_that_gives_the_same_model(lab, peo
     assert [params[name] for name in ("scale", "balance", "evidence_weight")] == ["subject", "True", "0.8"]
     assert json.loads(lab.sql("select options from results").item()) == params
     options = {"classifier": params["classifier"].split(","), "decoder": params["decoder"], "balance": True}
+    options |= {"context": params["context"], "smoothing": float(params["smoothing"])}
     pooled = lab.train(
         "e", system="pooled", cv=2, scale="subject", evidence_weight=0.8, track=False, **options
     )

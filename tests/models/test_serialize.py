@@ -35,7 +35,7 @@ def test_a_model_of_format_1_predicts_as_it_did_and_again_as_format_2(old, tmp_p
     assert first.target.delay == (0.08 if name == "late-fusion" else 0)
     assert list(json.loads((tmp_path / "new/model.json").read_text())) == [
         *("format_version", "inputs", "target", "preprocess", "classifiers"),
-        *("system", "hmm", "provenance"),
+        *("system", "hmm", "postprocess", "provenance"),
     ]
 
 

@@ -1,0 +1,64 @@
+"""The raters' delay: how many units after the features a continuous rating responds to them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from affstore.errors import InputError
+from affstore.models import agreement
+from affstore.models.config import ModelConfig
+from affstore.models.data import Labels, Sequences, stretch_bounds
+from affstore.models.learners import CONTEXT_PENALTY
+from affstore.models.linear import fit_ridge
+from affstore.models.validation import Validation, clear_winner, jackknifed
+
+_MOST_SECONDS = 10
+_MOST_UNITS = 250  # where the rate is unknown
+_TRIED = 51
+
+
+def without_delay(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfig) -> Labels:
+    """The training values, moved earlier by the delay at which a ridge regression predicts them best."""
+    assert labels.values is not None
+    steps = [step for step, used in zip(data.steps, train, strict=True) if used and step]
+    most = _MOST_SECONDS / np.median(steps) if steps else _MOST_UNITS
+    most = min(most, np.median(np.diff(data.offsets(train))) / 4)
+    delays = np.unique(np.linspace(0, int(most), _TRIED).round().astype(int))
+    try:
+        delay = _best(data, train, labels, replace(config, context=()), delays) if len(delays) > 1 else 0
+    except InputError:  # there are too few units to validate on
+        delay = 0
+    rows = np.arange(len(labels.values))
+    return Labels.of_values(_later(labels.values, rows, delay, data.offsets(data.everything())), delay)
+
+
+def _best(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfig, delays: np.ndarray) -> int:
+    assert labels.values is not None
+    validation, offsets = Validation(data, train, labels, config.seed), data.offsets(data.everything())
+    rows = np.flatnonzero(validation.units)
+    targets = np.column_stack([_later(labels.values, rows, delay, offsets) for delay in delays])
+    # Every delay is judged on the same units. One regression has an output for each.
+    rated, estimates = ~np.isnan(targets).any(axis=1), np.zeros_like(targets)
+    for view_rows, vectors in validation.vectors(config):
+        places = np.searchsorted(rows, view_rows)
+        for fold in np.unique(validation.folds):
+            held_out = validation.folds[places] == fold
+            kept = rated[places] & ~held_out
+            if kept.any():
+                own = targets[places[kept]]
+                ridge = fit_ridge(vectors[kept], own - own.mean(axis=0), CONTEXT_PENALTY)
+                estimates[places[held_out]] += ridge.decision_function(vectors[held_out])
+    targets[~rated] = np.nan
+    moments = (
+        agreement.moments(*pair, validation.groups) for pair in zip(targets.T, estimates.T, strict=True)
+    )
+    scores = {
+        int(delay): jackknifed(own, agreement.correlation) for delay, own in zip(delays, moments, strict=True)
+    }
+    return clear_winner(0, scores)
+
+
+def _later(values: np.ndarray, rows: np.ndarray, delay: int, offsets: np.ndarray) -> np.ndarray:
+    """The value `delay` units after each of the rows, or NaN past the end of its stretch."""
+    ends = stretch_bounds(offsets, rows)[1]
+    return np.where(rows + delay < ends, values[np.minimum(rows + delay, ends - 1)], np.nan)
