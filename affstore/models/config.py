@@ -26,6 +26,7 @@ class ModelConfig:
     evidence_weight: float
     balance: bool
     smoothing: float
+    run_lengths: bool
     decoder: str
     lag: int
 

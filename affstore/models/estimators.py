@@ -127,6 +127,7 @@ class MultiStageClassifier(_SequenceClassifier):
         evidence_weight: float | None = None,
         balance: bool | None = None,
         smoothing: float | None = None,
+        run_lengths: bool | None = None,
         decoder: Decoder | None = None,
         lag: int | None = None,
         unlabelled: int | None = -1,
@@ -143,6 +144,7 @@ class MultiStageClassifier(_SequenceClassifier):
         self.evidence_weight = evidence_weight
         self.balance = balance
         self.smoothing = smoothing
+        self.run_lengths = run_lengths
         self.decoder = decoder
         self.lag = lag
         self.unlabelled = unlabelled

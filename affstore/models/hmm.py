@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from affstore.models import _hmm_kernels
+from affstore.models.run_lengths import count_phases, in_phases
 
 
 class LogLikelihood(NamedTuple):
@@ -72,6 +73,7 @@ class HMM:
     decoder: str = "viterbi"
     lag: int = 0
     smoothing: float = 1.0  # the weight of the other units' evidence, against a unit's own
+    phases: np.ndarray | None = None  # for each level, where the lengths of label runs count
 
     @classmethod
     def count(
@@ -84,11 +86,13 @@ class HMM:
         lag: int = 0,
         balance: bool = False,
         smoothing: float = 1.0,
+        run_lengths: bool = False,
     ) -> "HMM":
         """`contiguous` says whether each unit comes straight after the one before it in its sequence."""
         previous = np.where(contiguous, np.roll(levels, 1), -1)
         prior = Prior(np.bincount(levels[levels >= 0], minlength=n_levels), balance)
-        return cls(prior, count_table(previous, levels, n_levels, n_levels), decoder, lag, smoothing)
+        phases = count_phases(levels, contiguous, n_levels) if run_lengths else None
+        return cls(prior, count_table(previous, levels, n_levels, n_levels), decoder, lag, smoothing, phases)
 
     @property
     def n_levels(self) -> int:
@@ -106,25 +110,46 @@ class HMM:
         """Each unit's level. Decoding starts afresh at each of the offsets."""
         if self.decoder != "viterbi":
             return self.prior.decide(self.posteriors(observed, offsets))
-        symbols = observed.symbols.astype(np.int32, copy=False)
-        return _hmm_kernels.viterbi(*self._viterbi_logs, observed.table, symbols, offsets)
+        symbols, table = observed.symbols.astype(np.int32, copy=False), self._by_state(observed.table)
+        path = _hmm_kernels.viterbi(*self._viterbi_logs, table, symbols, offsets)
+        return (
+            path
+            if self.phases is None
+            else np.repeat(np.arange(self.n_levels, dtype=np.int8), self.phases)[path]
+        )
 
     def posteriors(
-        self, observed: LogLikelihood, offsets: np.ndarray, start: np.ndarray | None = None
+        self, observed: LogLikelihood, offsets: np.ndarray, belief: np.ndarray | None = None
     ) -> np.ndarray:
-        """P(level | what the decoder may see): (units, levels)."""
-        lag = self.lag if self.decoder == "online" else -1
-        start = self.start if start is None else start
-        likelihoods = observed.likelihoods()
-        found = _hmm_kernels.posteriors(start, self.transitions, likelihoods, offsets, lag)
+        """P(level | what the decoder may see): (units, levels). A `belief` comes from `advance`."""
+        lag, likelihoods = self.lag if self.decoder == "online" else -1, observed.likelihoods()
+        start, transitions = self._chain
+        start = start if belief is None else belief
+        found = _hmm_kernels.posteriors(start, transitions, self._by_state(likelihoods), offsets, lag)
+        if self.phases is not None:
+            found = np.add.reduceat(found, np.cumsum(self.phases) - self.phases, axis=1)
         if self.smoothing == 1:
             return found
         mixed = found**self.smoothing * (self.start * likelihoods) ** (1 - self.smoothing)
         # A unit with no evidence of its own is still bridged.
         return np.where((likelihoods == 1).all(axis=1)[:, None], found, mixed / mixed.sum(axis=1)[:, None])
 
+    def advance(self, belief: np.ndarray | None, observed: LogLikelihood) -> np.ndarray:
+        """The belief about the next unit's state, from that about this one unit, or None at the start."""
+        start, transitions = self._chain
+        filtered = (start if belief is None else belief) * self._by_state(observed.likelihoods())[0]
+        return filtered / filtered.sum() @ transitions
+
+    def _by_state(self, by_level: np.ndarray) -> np.ndarray:
+        return by_level if self.phases is None else np.repeat(by_level, self.phases, axis=1)
+
     @cached_property
-    def _viterbi_logs(self) -> tuple[np.ndarray, np.ndarray]:
+    def _chain(self) -> tuple[np.ndarray, np.ndarray]:
+        """The start and transition probabilities of the states, which are the levels or their phases."""
+        return in_phases(self.start, self.transitions, self.phases)
+
+    @cached_property
+    def _viterbi_logs(self) -> tuple[np.ndarray, ...]:
         """Log start and log transitions. Under `balance` the level changes as often, but none is favoured."""
         start, transitions = self.start, self.transitions
         if self.prior.balance:
@@ -133,7 +158,7 @@ class HMM:
             np.fill_diagonal(even, np.trace(counts) / seen.sum())
             start, transitions = seen / seen.sum(), _smoothed(even, seen)
         with np.errstate(divide="ignore"):
-            return np.log(start), np.log(transitions)
+            return tuple(map(np.log, in_phases(start, transitions, self.phases)))
 
 
 def count_table(rows: np.ndarray, columns: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:

@@ -44,6 +44,7 @@ def from_format_1(document: Document) -> Document:
             "lag": chain["lag"],
             "balance": chain["balance"],
             "smoothing": 1.0,
+            "phases": None,
         },
         "postprocess": None,
         "provenance": {

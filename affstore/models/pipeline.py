@@ -81,6 +81,7 @@ def fit_pipelines(
             decoder=config.decoder,
             lag=config.lag - stages[name][0].context.reach[1] if config.lag else 0,
             smoothing=config.smoothing,
+            run_lengths=config.run_lengths,
             balance=config.balance,
         )
         outputs = as_outputs(stages[name], answers.pop(name), hmm) if name in answers else []

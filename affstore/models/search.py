@@ -24,15 +24,16 @@ CANDIDATES: dict[str, Sequence[Any]] = {
     "scale": ("standard", "subject", "sequence"),
     "context": ((5, 17, 65), (), (5, 17), (17, 65, 257), (65, 257, 1025)),
     "classifier": (_ALL, _ALL[1:], _ALL[:2], *((kind,) for kind in _ALL)),
-    "evidence_weight": (0.5, 0.1),
-    "smoothing": (0.0, 0.5, 1.0),
+    "evidence_weight": (0.3, 1.0, 0.1),
+    "smoothing": (1.0, 0.3, 0.0),
+    "run_lengths": (True, False),
     "decoder": ("posterior",),
     "balance": (True,),
 }
 _FOR_VALUES = ("scale", "context", "classifier")
 # The options that are chosen together, in order. The vectors are chosen with the quickest learner alone.
 _VECTOR_STEPS: Sequence[Sequence[str]] = (("scale",), ("context",))
-_LATER_STEPS = (("classifier",), ("evidence_weight", "smoothing"))
+_LATER_STEPS = (("classifier",), ("evidence_weight", "smoothing"), ("run_lengths",))
 _QUICKEST = ("logistic",)
 _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "UA": unweighted_accuracy,

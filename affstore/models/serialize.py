@@ -108,6 +108,7 @@ class _Writer:
                 "lag": hmm.lag,
                 "balance": hmm.prior.balance,
                 "smoothing": hmm.smoothing,
+                "phases": self.array(hmm.phases),
             },
             "postprocess": pipeline.postprocessing and self.postprocessing(pipeline.postprocessing),
             "provenance": {
@@ -313,7 +314,9 @@ class _Reader:
     def hmm(self, stored: Document) -> HMM:
         prior = Prior(self.array(stored["level_counts"]), stored["balance"])
         counts = self.array(stored["transition_counts"])
-        return HMM(prior, counts, stored["decoder"], stored["lag"], stored["smoothing"])
+        return HMM(
+            prior, counts, stored["decoder"], stored["lag"], stored["smoothing"], self.array(stored["phases"])
+        )
 
     def postprocessing(self, stored: Document) -> Postprocessing:
         return Postprocessing(

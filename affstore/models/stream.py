@@ -73,7 +73,7 @@ class Stream:
         ]
         self._waiting: deque[np.ndarray] = deque()
         self._raw: deque[float] = deque(maxlen=finish.delay + finish.reach + 1 if finish else 0)
-        self._belief = self._hmm.start  # about the oldest waiting unit, before it is observed
+        self._belief: np.ndarray | None = None  # about the oldest waiting unit, before it is observed
         self._decoder = _LiveDecoder(self._hmm)
         self._moments = [Moments(len(stage.projection.mean)) for stage in stages]
 
@@ -117,8 +117,7 @@ class Stream:
     def _answer_oldest(self) -> Answer | ValueAnswer:
         hmm, window = self._hmm, np.array(self._waiting)
         smoothed = hmm.posteriors(LogLikelihood.of(window), np.array([0, len(window)]), self._belief)[:1]
-        filtered = self._decoder.hmm.posteriors(LogLikelihood.of(window[:1]), _ONE_UNIT, self._belief)
-        self._belief = filtered[0] @ hmm.transitions
+        self._belief = hmm.advance(self._belief, LogLikelihood.of(window[:1]))
         self._waiting.popleft()
         return self._answer(Prediction(hmm.prior.decide(smoothed), smoothed))
 
@@ -142,5 +141,5 @@ class _LiveDecoder(ChannelDecoder):
     def decode(self, channel: Channel, emissions: Emissions) -> np.ndarray:
         observed = emissions.log_likelihood(channel.observation)
         filtered = self.hmm.posteriors(observed, self.offsets, self._beliefs.get(emissions))
-        self._beliefs[emissions] = filtered[0] @ self.hmm.transitions
+        self._beliefs[emissions] = self.hmm.advance(self._beliefs.get(emissions), observed)
         return np.where(channel.present, self.hmm.prior.decide(filtered), np.int8(-1))

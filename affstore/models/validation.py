@@ -45,7 +45,7 @@ class Validation:
         )
         self.offsets = np.append(np.flatnonzero(~follows), len(follows))
         own = data.per_unit(train)
-        self._hmm = HMM.count(labels.levels[own], data.contiguous[own], labels.n_levels)
+        self._hmm = HMM.count(labels.levels[own], data.contiguous[own], labels.n_levels, run_lengths=True)
         self._projected: dict[str, list[Vectors]] = {}
         self._outputs: dict[tuple[str, tuple[int, ...], str], list[Output]] = {}
         self._last: tuple[Hashable, list[tuple[np.ndarray, np.ndarray]]] = None, []
@@ -58,6 +58,7 @@ class Validation:
             decoder=config.decoder,
             lag=max(0, config.lag - (max(config.context, default=1) - 1) // 2),
             smoothing=config.smoothing,
+            phases=self._hmm.phases if config.run_lengths else None,
         )
         outputs = [output for kind in config.classifier for output in self._held_out(kind, config, hmm)]
         levels = self._labels.levels[self.units]

@@ -131,6 +131,10 @@ class ModelOptions(TypedDict, total=False):
         float,
         _model("The last HMM's weight against a unit's own evidence; 0 is none.", "FRACTION", 1, _weight),
     ]
+    run_lengths: Annotated[
+        bool,
+        _model("Let the HMMs expect label runs as regular as in training.", default=False, negatable=True),
+    ]
     decoder: Annotated[Decoder, _model("Default: viterbi, or posterior with --balance or --smoothing.")]
     lag: Annotated[int, _model("How many later units the online decoder may see.", "N", 0, maximum=2**32 - 1)]
 
