@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from affstore.errors import InputError, OptionError, unknown
-from affstore.ingest.alignment import SAME_RATE
 from affstore.ingest.checks import Review
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import apply_map, as_text, is_labelled, matches_label
@@ -16,6 +15,7 @@ from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
 from affstore.ingest.spec import FileSpec, IngestSpec, folder_hash, seconds_in, union
 from affstore.ingest.streams import Context
+from affstore.ingest.windows import SAME_RATE
 from affstore.names import normalised
 from affstore.warehouse.manifest import Dataset
 from affstore.warehouse.rule_changes import KEEP, REFIT, Request

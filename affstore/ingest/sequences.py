@@ -9,16 +9,7 @@ import numpy as np
 from affstore.errors import InputError, listing
 from affstore.formats.table import Heading
 from affstore.ingest import reader
-from affstore.ingest.alignment import (
-    SAME_RATE,
-    Aligned,
-    RowCountError,
-    Windows,
-    align,
-    label_units,
-    means,
-    on_rows_of,
-)
+from affstore.ingest.alignment import Aligned, RowCountError, align, label_units, on_rows_of
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.findings import Findings
 from affstore.ingest.grouping import SequenceTable, standard_split
@@ -27,6 +18,7 @@ from affstore.ingest.layouts import Layout
 from affstore.ingest.screening import Sample
 from affstore.ingest.spec import FileSpec, seconds_in
 from affstore.ingest.streams import Clock, Context, Spool, Stream
+from affstore.ingest.windows import SAME_RATE, Windows, means
 from affstore.label_copies import rows_to_sample
 from affstore.timeline import Timeline, mean_step, rate_differs
 from affstore.warehouse.levels import looks_like_classes
