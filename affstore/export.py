@@ -18,7 +18,7 @@ from affstore.formats.numerals import MISSING, is_meant_as_number
 from affstore.ingest.columns import LACKS
 from affstore.ingest.features import is_plainly_a_feature
 from affstore.ingest.grouping import spelt_alike
-from affstore.ingest.spec import DEFAULT_SET, EXPORT_COLUMNS, SET_SEPARATORS
+from affstore.ingest.spec import DEFAULT_SET, EXPORT_COLUMNS, SET_SEPARATORS, IngestSpec
 from affstore.names import normalised
 from affstore.progress import track
 from affstore.spreadsheets import csv_text
@@ -83,6 +83,8 @@ class _Columns:
         entries = self.dataset.sequences.values()
         if any(entry.spans for entry in entries):
             flags += ["--units", "words"]
+        elif IngestSpec.from_dict(self.dataset.spec).units == "sequence":
+            flags += ["--units", "sequence"]
         if any(
             len(names) > 1 for names in spelt_alike({entry.subject for entry in entries if entry.subject})
         ):

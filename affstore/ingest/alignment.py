@@ -1,7 +1,7 @@
 """Lines a sequence's streams up with its units: on time, on frame number, or row by row."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from affstore.ingest.events import POINT_EVENTS
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import Values, as_number, as_text, is_labelled, is_text, is_word, unlabelled
 from affstore.ingest.streams import INSTANT, Clock, Stream
-from affstore.ingest.windows import Windows, by_frame, by_time, one_to_one
+from affstore.ingest.windows import Windows, by_frame, by_time, every_row, one_to_one
 from affstore.timeline import GAP, Timeline, mean_step
 from affstore.warehouse.levels import looks_like_classes
 
@@ -97,6 +97,13 @@ class Aligned:
     clock: Clock
     # Windows are None for events, which are looked up by time.
     streams: list[tuple[Stream, Windows | None]]
+    # The clock that the first streams share, and how many they are. They were joined by row.
+    rows: Clock = field(default_factory=Clock)
+    by_row: int = 0
+
+    def clock_of(self, stream: Stream) -> Clock:
+        """The clock by which a stream's rows were placed."""
+        return self.rows if any(stream is own for own, _ in self.streams[: self.by_row]) else stream.clock
 
 
 def align(
@@ -108,9 +115,9 @@ def align(
     by_row = [anchor, *(stream for stream, key in zip(others, keys, strict=True) if key == "row")]
     by_row = _trimmed(name, _sorted_alike(by_row), findings)
     count, clock = len(by_row[0]), _shared_clock(by_row, findings)
-    windows = one_to_one(count)
+    rows, windows = clock, one_to_one(count)
     if seconds is not None:
-        rows, clock = clock, _grid(anchor, clock, seconds)
+        clock = _grid(anchor, rows, seconds)
         assert rows.time is not None and clock.time is not None
         count, windows = len(clock.time), by_time(clock, rows.time)
     joined: list[tuple[Stream, Windows | None]] = [(stream, windows) for stream in by_row]
@@ -129,7 +136,34 @@ def align(
             )
         _report(name, stream, clock, found, key, findings)
         joined.append((stream, found))
-    return Aligned(count, clock, joined)
+    return Aligned(count, clock, joined, rows, len(by_row))
+
+
+def as_one_unit(streams: list[Stream], findings: Findings) -> Aligned:
+    """The unit takes all the rows of every stream, so they need no clock and may differ in length."""
+    joined: list[tuple[Stream, Windows | None]] = []
+    for stream in streams:
+        if stream.role == "labels" and stream.clock.end is not None:
+            joined.append((stream, None))
+        else:
+            _warn_of_ignored_clocks(stream, findings)
+            joined.append((stream, every_row(len(stream))))
+    events = [stream for stream, windows in joined if windows is None]
+    if not events:
+        return Aligned(1, Clock(), joined)
+    # Which event lasts longest, or whether the background does, depends on how long the recording is.
+    host = next((stream for stream in streams if stream.role == "features"), None)
+    if host is None:
+        raise InputError(
+            f"{events[0].heading.origin} holds events, and only the feature files say how long the recording "
+            "is. Give those too, with --feature-files."
+        )
+    if (time := host.clock.time) is None:
+        raise host.needs_times()
+    end = time.max() + mean_step(time) if host.clock.end is None else host.clock.end.max()
+    for stream in events:
+        _time_windows(host.clock, host, stream)  # refuses events that are on another clock
+    return Aligned(1, Clock(time=np.array([time.min()]), end=np.array([end])), joined)
 
 
 def on_rows_of(host: Stream, events: Stream) -> Stream:
@@ -262,9 +296,7 @@ def _shared_clock(streams: list[Stream], findings: Findings) -> Clock:
     if streams[0].role == "stored":
         return clock
     for stream in streams:
-        for kind, fault in stream.clock.faults.items():
-            text = f"Ignored the {kind} column of {{count}} [sequence|sequences], and kept the file's order."
-            findings.warn(text, example=fault)
+        _warn_of_ignored_clocks(stream, findings)
         if clock.time is None and stream.clock.time is not None:
             # The last row of a log never ends, so its rows are no spans.
             is_log = stream.clock.end is not None and np.isinf(stream.clock.end).any()
@@ -272,6 +304,12 @@ def _shared_clock(streams: list[Stream], findings: Findings) -> Clock:
         if clock.frame is None:
             clock = replace(clock, frame=stream.clock.frame)
     return clock
+
+
+def _warn_of_ignored_clocks(stream: Stream, findings: Findings) -> None:
+    for kind, fault in stream.clock.faults.items():
+        text = f"Ignored the {kind} column of {{count}} [sequence|sequences], and kept the file's order."
+        findings.warn(text, example=fault)
 
 
 def _grid(anchor: Stream, rows: Clock, seconds: float) -> Clock:
@@ -380,7 +418,7 @@ def _report(
         outside = int(_outside(stream.clock, units).sum())
         findings.warn("Left out {count} [event|events] before or after all the units.", name, outside)
         return
-    how = ", averaging rows within a unit" if windows.size.max() > 1 else ""
+    how = ", with several rows to a unit" if windows.size.max() > 1 else ""
     findings.info(f"Joined {what} rows to the units on {key}{how}.", name)
     findings.warn(
         f"{{count}} [unit has|units have] no {what} row at their {key}.", name, int((windows.size == 0).sum())

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from affstore.ingest.grouping import spelt_alike
 from affstore.ingest.labels import apply_map, as_number, far_values, matches_label
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
-from affstore.ingest.spec import LabelSpec
+from affstore.ingest.spec import LabelSpec, Summary
+from affstore.ingest.streams import Context
 from affstore.timeline import rate_differs, step_range
 from affstore.warehouse.levels import labelled, looks_like_classes
 from affstore.warehouse.manifest import Dataset
@@ -75,6 +76,30 @@ def refuse_twins(findings: Findings) -> None:
         origins[new.name] = origin
 
 
+def refuse_other_summaries(context: Context, sets: Iterable[str]) -> None:
+    """These sets have sequences, or a model, that were summarised as the spec says."""
+    for key in sets:
+        if context.summary(key) != (before := context.spec.summary(key)):
+            again = ", name another set with --set, or ingest all its files again with --replace"
+            raise InputError(
+                f"This would change what the features of the set {key!r} are: they were made with "
+                f"{before.flags}. Leave the option out{'' if context.predicting else again}."
+            )
+
+
+def refuse_other_slopes(context: Context, sets: Iterable[str], findings: Findings) -> None:
+    """A slope is per second only where there are times. Those of `sets` must stay as the spec says."""
+    usual = {key: context.spec.summary(key).slope_per for key in sets}
+    for (key, per), name in findings.slopes.items():
+        usual[key] = usual.get(key) or per
+        if per != usual[key]:
+            raise InputError(
+                f"The slopes of the set {key!r} are per {usual[key]}, but those of sequence {name!r} "
+                f"would be per {per}, as it has {'times' if per == 'second' else 'no times'}. "
+                "Give the files that have no times a rate with --feature-rate."
+            )
+
+
 def refuse_subjects_spelt_alike(sequences: list[Staged], stored: Dataset) -> None:
     """One person under two names would end up on both sides of a fold."""
     known = {entry.subject for entry in stored.sequences.values() if entry.subject}
@@ -116,6 +141,14 @@ class Review:
             new = {(new.name, key) for new in self.sequences for key in new.values}
         return not stored or (self.builder.context.options.replace and stored <= new)
 
+    def summary(self, key: str) -> Summary:
+        """How a set was summarised, with what reading showed."""
+        summary = self.builder.context.summary(key)
+        known = summary.slope_per if "slope" in summary.functionals else None
+        return replace(
+            summary, slope_per=next((per for own, per in self.findings.slopes if own == key), known)
+        )
+
     def refuse_faults(self) -> None:
         self._refuse_unmatched_options()
         if not self.sequences:
@@ -123,6 +156,7 @@ class Review:
         self._refuse_unknown_names()
         self._refuse_other_division()
         self._refuse_other_units()
+        self._refuse_other_summaries()
         for dimension in self.stored.dimensions.keys() & {*self.tallies, *self.findings.changes}:
             if not self.replaces_all(dimension):
                 self._refuse_other_meaning(dimension)
@@ -197,6 +231,22 @@ class Review:
             if units == "labels" and not all(new.values for new in self.sequences):
                 raise InputError(f"{text} Those with no labels have nothing to be averaged over. {advice}")
         self.findings.warn(f"{text} {advice}")
+
+    def _refuse_other_summaries(self) -> None:
+        context, options = self.builder.context, self.builder.context.options
+        new = {(new.name, key) for new in self.sequences for key in new.features}
+        stored = {(name, key) for name, old in self.stored.sequences.items() for key in old.features}
+        sets = {key for _, key in new}
+        staying = sets & {key for _, key in (stored - new if options.replace else stored)}
+        refuse_other_summaries(context, staying)
+        refuse_other_slopes(context, staying, self.findings)
+        afresh = [key for key in sets - staying if not context.summary(key).is_default]
+        if afresh and not self.findings.summarised:
+            raise InputError(
+                f"No unit has more than one row of features, so {context.summary(afresh[0]).flags} would "
+                "have nothing to summarise. Choose longer units, with --units SECONDS, --units labels, "
+                "--units sequence or --timing-files."
+            )
 
     def _refuse_other_meaning(self, dimension: str) -> None:
         context = self.builder.context

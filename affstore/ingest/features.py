@@ -16,6 +16,7 @@ from affstore.ingest.columns import (
     words,
 )
 from affstore.ingest.findings import Findings
+from affstore.ingest.spec import Summary
 from affstore.ingest.streams import Context
 from affstore.names import normalised
 
@@ -46,10 +47,10 @@ HOW_TO_KEEP = "To keep one, pass --columns '*' --columns NAME."
 def find_features(roles: Roles, context: Context, findings: Findings) -> None:
     """Choose all the numbers that are nothing else. Once a set's columns are decided, files follow that."""
     columns, spec, key = roles.columns, roles.part.spec, roles.part.set
-    excluded = set()
+    excluded, summary = set(), context.summary(key)
     for text in spec.exclude:
-        if found := columns.matching(text):
-            excluded.update(found)
+        excluded.update(found := columns.matching(text))
+        if found or _summaries_named(columns, [text], summary):
             findings.matched.add(("exclude", text))
     free = [column for column in roles.free if column not in excluded]
     roles.blank = [c for c in free if not columns.names[c] and not any(columns.block.text(c))]
@@ -64,6 +65,11 @@ def find_features(roles: Roles, context: Context, findings: Findings) -> None:
         _features_for_model(roles, free, context.sets)
     elif chosen := _choose(roles, free, context, findings):
         roles.features[key] = {columns.names[c] or f"column_{c + 1}": c for c in chosen}
+        if summary.renames and (spec.columns or spec.exclude):
+            needed = summary.columns(feature_names(roles, key, summary))
+            roles.features[key] = {name: roles.features[key][name] for name in needed}
+            if not needed:
+                raise InputError(f"--columns and --exclude leave no feature of {columns.origin}.")
     for key in roles.features.keys() & context.sets.keys():
         roles.features[key] = in_order(columns.origin, roles.features[key], key, context, findings)
     if not roles.features and not roles.labels:
@@ -74,18 +80,45 @@ def find_features(roles: Roles, context: Context, findings: Findings) -> None:
         )
 
 
+def feature_names(roles: Roles, key: str, summary: Summary) -> list[str]:
+    """Name what the functionals make of a set's columns, as far as --columns and --exclude want it."""
+    columns, spec = roles.columns, roles.part.spec
+    picked, excluded = (_summaries_named(columns, texts, summary) for texts in (spec.columns, spec.exclude))
+    only_some = {c for c, _ in picked} - {c for text in spec.columns for c in columns.matching(text)}
+    return [
+        summary.name(name, functional)
+        for name, column in roles.features[key].items()
+        for functional in summary.functionals
+        if (column, functional) not in excluded
+        and (column not in only_some or (column, functional) in picked)
+    ]
+
+
+def _summaries_named(columns: Columns, texts: Iterable[str], summary: Summary) -> set[tuple[int, str]]:
+    """Read `x_sd` or `AU*_p90` as columns and a functional, unless the file has a column of that name."""
+    sources = (summary.source(text) for text in texts if summary.renames and not columns.exactly(text))
+    return {
+        (column, functional)
+        for text, functional in sources
+        if functional in summary.functionals
+        for column in columns.matching(text)
+    }
+
+
 def _choose(roles: Roles, free: list[int], context: Context, findings: Findings) -> list[int]:
     columns, spec, key = roles.columns, roles.part.spec, roles.part.set
     # A column that the user names outright is a feature whatever it is called.
     insisted = {column for text in spec.columns for column in columns.exactly(text)}
     if spec.columns:
+        chosen: set[int] = set()
         for text in spec.columns:
-            if "columns" in spec.given and not columns.matching(text):
+            summarised = (column for column, _ in _summaries_named(columns, [text], context.summary(key)))
+            chosen.update(found := [*columns.matching(text), *summarised])
+            if "columns" in spec.given and not found:
                 raise columns.no_such(text, "--columns")
             findings.samples[key].kept.update(columns.names[c] for c in columns.outright(text))
         if "*" in spec.columns and not columns.named:
             findings.samples[key].kept.add(columns.names[0])  # the answer to `_check_for_unnamed_clock`
-        chosen = {column for text in spec.columns for column in columns.matching(text)}
         free = sorted((chosen & set(free)) | (insisted & set(roles.single.values())))
     decided, left_before = set(context.sets.get(key, ())), set(context.spec.left_out.get(key, ()))
     doubtful = [c for c in free if c not in insisted and columns.names[c] not in decided]

@@ -55,6 +55,10 @@ class Findings:
     # classes. One sequence of a slider's trace can look so, and only the others disprove it.
     means: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
     averaged: set[str] = field(default_factory=set)
+    # The sets whose functionals had several rows to summarise.
+    summarised: set[str] = field(default_factory=set)
+    # By set and by "second" or "frame", a sequence whose slopes are measured so.
+    slopes: dict[tuple[str, str], str] = field(default_factory=dict)
     samples: dict[str, SamplePool] = field(default_factory=lambda: defaultdict(SamplePool))
     _notes: dict[tuple[int, str], _Note] = field(default_factory=dict)
 
@@ -88,6 +92,8 @@ class Findings:
         self.fused |= other.fused
         self.means |= other.means
         self.averaged |= other.averaged
+        self.summarised |= other.summarised
+        self.slopes = other.slopes | self.slopes
         for (kind, name), values in other.learnt.items():
             self.learn(kind, name, values)
         for key, names in other.left_out.items():

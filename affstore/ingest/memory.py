@@ -36,15 +36,20 @@ def spec_for(
     given = options.units or ("words" if options.timing_files else None)
     units, change = given or before.units, None
     seconds = seconds_in(given)
+    # An export's rows stay its units, unless they are to be taken together.
+    is_cut = not plan.is_export or seconds or given == "sequence"
+    _refuse_contradictions(before, options, plan)
+    if plan.is_export:
+        before = replace(before, summaries={})
     if plan.is_export and not seconds:
-        units = given or ("words" if before.units == "words" else None)
+        units = given or (before.units if before.units in ("words", "sequence") else None)
         final = {name: replace(labels, missing=(), map=()) for name, labels in before.dimensions.items()}
         before = replace(before, dimensions=final)
-    elif seconds and not seconds_in(before.units) and steps:
+    if seconds and not seconds_in(before.units) and steps:
         # Resampling new files to the rate of the stored rows changes nothing.
         if not steps[0] / SAME_RATE <= seconds <= steps[1] * SAME_RATE:
             change = f"has a unit every {sum(steps) / 2:.6g} s"
-    elif given and before.files:
+    elif given and (before.files or (steps and given == "sequence")) and is_cut:
         was = before.units or plan.layout.units
         # Rows that are units already may stand in for the labels that they were averaged over.
         if given != was and (given, was) != ("features", "labels"):
@@ -66,6 +71,24 @@ def spec_for(
         subjects=options.subjects or before.subjects,
         sequence_table=str(Path(table).expanduser().absolute()) if table else None,
     )
+
+
+def _refuse_contradictions(before: IngestSpec, options: Options, plan: Plan) -> None:
+    units = options.units or before.units
+    if units == "sequence" and any(part.spec.role == "timings" for part in plan.parts):
+        raise OptionError("Timing files make a unit of each word, and --units sequence one of the recording.")
+    if options.window and not seconds_in(units):
+        raise OptionError("--window needs --units SECONDS, which says how often a window is taken.")
+    if options.window and before.files and not (seconds_in(before.units) or options.replace):
+        raise OptionError(
+            "--window is for data that was first read with --units SECONDS, which this was not."
+        )
+    sets = {part.set for part in plan.parts if part.spec.role == "features"}
+    if options.window or options.functionals:
+        if not sets:
+            raise OptionError("--functionals and --window summarise features, but these are only labels.")
+        if plan.is_export and sets & before.summaries.keys():
+            raise OptionError("An export is summarised already. Leave out --functionals and --window.")
 
 
 def _given_rule(options: Options, dimension: str) -> str | None:
@@ -145,10 +168,21 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
             labels = context.label_spec(name)
             raters = labels.raters or ("mean" if name in findings.fused else None)
             dimensions[name] = replace(labels, vote=vote, raters=raters)
-    left_out = dict(latest.left_out)
+    left_out, summaries = dict(latest.left_out), dict(latest.summaries)
     for key in {key for new in review.sequences for key in new.features}:
         kept = next(new.features[key].names for new in review.sequences if key in new.features)
-        left_out[key] = tuple(sorted({*left_out.get(key, ()), *findings.left_out[key]} - set(kept)))
+        summary = review.summary(key)
+        left_out[key] = tuple(
+            sorted({*left_out.get(key, ()), *findings.left_out[key]} - set(summary.columns(kept)))
+        )
+        is_new = key not in review.stored.feature_sets
+        if is_new and key in dataset.feature_sets and summary != latest.summary(key):
+            raise InputError(
+                f"Another ingest has just made the set {key!r} with {latest.summary(key).flags}."
+            )
+        # An export of a set does not say how it was summarised.
+        if not (review.plan.is_export and list(kept) == dataset.feature_sets.get(key)):
+            summaries[key] = summary
     kinds = [_to_remember(kind, findings, afresh) for kind in review.plan.kinds]
     if review.plan.is_export:
         # How an export is laid out says nothing of the raw files that may follow it.
@@ -163,6 +197,7 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
         units=units,
         dimensions=dimensions,
         left_out=left_out,
+        summaries={key: summary for key, summary in summaries.items() if not summary.is_default},
         # That two people's names look alike says nothing of the next two.
         subjects="same" if used.subjects == "same" else None,
         folders=union(latest.folders, [folder_hash(folder)] if folder else [])[-_FOLDERS_REMEMBERED:],

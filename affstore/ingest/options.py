@@ -37,6 +37,8 @@ class Options:
     set: Words = ()
     label: Words = ()
     units: str | None = None
+    functionals: Words = ()
+    window: float | None = None
     subjects: str | None = None
     sequence_table: str | None = None
     sequence: str | None = None

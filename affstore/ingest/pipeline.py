@@ -18,7 +18,7 @@ import polars as pl
 from affstore.errors import InputError, listing
 from affstore.ingest import checks, memory, reader
 from affstore.ingest.discovery import Group, Part
-from affstore.ingest.features import HOW_TO_KEEP, tracked_nothing
+from affstore.ingest.features import HOW_TO_KEEP, feature_names, tracked_nothing
 from affstore.ingest.findings import Findings
 from affstore.ingest.frame_files import frame_feature_names
 from affstore.ingest.grouping import one_spelling_each, read_partition_file, read_sequence_table, spelt_alike
@@ -81,7 +81,7 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, given: Mapping[str, 
             staged + backfill,
             rules=rules,
             spec=partial(memory.spec_to_store, review),
-            markers=_numeric_markers(plan),
+            markers=_numeric_markers(plan, context),
             replace=options.replace,
             jobs=options.jobs,
         )
@@ -105,15 +105,18 @@ def read_features(
     context = Context(
         options,
         memory.spec_for(before, options, plan, steps, findings, owner="model"),
-        wanted,
         open_sets=frozenset(wanted),
         predicting=True,
+        features=wanted,
     )
+    context = replace(context, sets=context.spec.columns(wanted))
+    checks.refuse_other_summaries(context, wanted)
     builder = replace(_builder(plan, context, findings), steps=steps)
     sequences = (sequence for group in plan.groups for sequence in builder.sequences(group, findings))
     for sequence in sequences:
         if None in findings.changes:
             raise InputError(findings.changes[None])
+        checks.refuse_other_slopes(context, wanted, findings)
         if lacking := [key for key in wanted if key not in sequence.features]:
             raise InputError(
                 f"Sequence {sequence.name!r} has no file for the model's feature sets "
@@ -155,10 +158,11 @@ def _context(
     asked = (label.partition("=")[0] for label in options.label)
     text = (name for name, rule in stored.dimensions.items() if any(isinstance(c, str) for c in rule.classes))
     described = {key for kind in spec.files for key in kind.sets}
+    stored_columns = spec.columns(stored.feature_sets)
     context = Context(
         options,
         spec,
-        {} if options.replace else stored.feature_sets,
+        {} if options.replace else stored_columns,
         frozenset([*stored.dimensions, *plan.layout.levels, *from_paths, *asked]),
         frozenset(() if options.replace else text),
         # Nothing says which columns were left out of a set that was stored without a spec.
@@ -166,33 +170,37 @@ def _context(
         deciding=True,
         scratch=scratch,
     )
-    sets: dict[str, Sequence[str]] = {}
+    features: dict[str, Sequence[str]] = {}
     parts = [part for part in plan.parts if part.spec.role == "features"]
     for key in union(part.set for part in parts):
-        sets |= _first_columns([part for part in parts if part.set == key], context, findings)
+        features |= _first_features([part for part in parts if part.set == key], context, findings)
+    if not options.replace:
+        checks.refuse_other_summaries(context, features.keys() & stored_columns.keys())
     for key, names in stored.feature_sets.items():
-        if not options.replace or set(names) == set(sets.get(key, ())):
-            sets[key] = names
+        if set(names) == set(features.get(key, ())):
+            features[key] = names
+    sets = {key: context.summary(key).columns(names) for key, names in features.items()}
+    if not options.replace:
+        sets |= stored_columns
     left_out = {
         key: union(spec.left_out.get(key, ()), sorted(names)) for key, names in findings.left_out.items()
     }
-    return replace(
-        context, spec=replace(spec, left_out={**spec.left_out, **left_out}), sets=sets, deciding=False
-    )
+    spec = replace(spec, left_out={**spec.left_out, **left_out})
+    return replace(context, spec=spec, sets=sets, features=features, deciding=False)
 
 
-def _first_columns(parts: list[Part], context: Context, findings: Findings) -> dict[str, Sequence[str]]:
+def _first_features(parts: list[Part], context: Context, findings: Findings) -> dict[str, Sequence[str]]:
     if parts[0].frames:
-        return {parts[0].set: frame_feature_names(parts[0])}
+        return {parts[0].set: context.summary(parts[0].set).names(frame_feature_names(parts[0]))}
     for part in parts:
         own = Findings()
         with reader.opened(part, context, own) as (_, roles):
             assert roles is not None
-            features = roles.features
+            features = {key: feature_names(roles, key, context.summary(key)) for key in roles.features}
             if not tracked_nothing(roles):
                 break
     findings.update(own)
-    return {key: list(found) for key, found in features.items()}
+    return dict(features)
 
 
 def _builder(plan: Plan, context: Context, findings: Findings) -> Builder:
@@ -311,7 +319,7 @@ def _settled(staged: list[Staged], builder: Builder, stored: Dataset, findings: 
             findings.warn(f"Left out of the features, as {reason}: {listing(columns)}. {HOW_TO_KEEP}")
         if left_out := union(*verdicts.values()):
             findings.left_out[key].update(left_out)
-            narrowed = partial(_without, scratch, key, left_out)
+            narrowed = partial(_without, scratch, key, context.summary(key).names(left_out))
             staged = list(run_tasks(narrowed, staged, jobs=context.options.jobs))
     for dimension in {dimension for _, dimension in findings.means}:
         if (
@@ -377,10 +385,11 @@ def _never_occurred(plan: Plan, builder: Builder, staged: list[Staged], findings
     ]
 
 
-def _numeric_markers(plan: Plan) -> list[float]:
-    """A model applies these to arrays and frames too."""
+def _numeric_markers(plan: Plan, context: Context) -> dict[str, list[float]]:
+    """A model applies these to arrays and frames too. But an SD of 0 is not missing where a cell of 0 is."""
     numbers = (as_number(marker) for kind in plan.kinds for marker in kind.feature_missing)
-    return [number for number in numbers if number is not None and math.isfinite(number)]
+    markers = [number for number in numbers if number is not None and math.isfinite(number)]
+    return {key: markers for key in context.sets if context.summary(key).is_default}
 
 
 def _what_happened(outcome: Outcome, dry_run: bool) -> str:

@@ -79,7 +79,7 @@ class _Scope:
 class Planner:
     options: Options
     stored: IngestSpec
-    # The columns of the dataset's or the model's feature sets.
+    # The features of the dataset's or the model's feature sets.
     sets: Mapping[str, Sequence[str]]
     findings: Findings
     predicting: bool = False
@@ -210,8 +210,9 @@ class Planner:
             if kind.role == "features" and key in self.sets and name in (None, key)
         ]
         if len(known) > 1 and (held := [entry for entry in known if self._holds(source, *entry)]):
-            width = max(len(self.sets[key]) for _, key in held)
-            known = [(kind, key) for kind, key in held if len(self.sets[key]) == width]
+            columns = self.stored.columns(self.sets)
+            width = max(len(columns[key]) for _, key in held)
+            known = [(kind, key) for kind, key in held if len(columns[key]) == width]
             if len(sets := union(key for _, key in known)) > 1 and not self.predicting:
                 raise InputError(
                     f"These files have the columns of the sets {listing(sets)}. Name one with --set."
@@ -223,7 +224,7 @@ class Planner:
             heading = open_table(source, kind.with_options(self.options.features).dialect()).heading
         except InputError:
             return False  # it is written in another set's way
-        return set(self.sets[key]) <= set(heading.names)
+        return set(self.stored.summary(key).columns(self.sets[key])) <= set(heading.names)
 
     def _by_patterns(self, scope: _Scope) -> Plan | None:
         """Try the remembered kinds of file, and then a layout's. None means that the files are tables."""

@@ -9,7 +9,7 @@ import numpy as np
 from affstore.errors import InputError, listing
 from affstore.formats.table import Heading
 from affstore.ingest import reader
-from affstore.ingest.alignment import Aligned, RowCountError, align, label_units, on_rows_of
+from affstore.ingest.alignment import Aligned, RowCountError, align, as_one_unit, label_units, on_rows_of
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.findings import Findings
 from affstore.ingest.grouping import SequenceTable, standard_split
@@ -18,12 +18,13 @@ from affstore.ingest.layouts import Layout
 from affstore.ingest.screening import Sample
 from affstore.ingest.spec import FileSpec, seconds_in
 from affstore.ingest.streams import Clock, Context, Spool, Stream
+from affstore.ingest.summaries import feature_rows
 from affstore.ingest.windows import SAME_RATE, Windows, means
 from affstore.label_copies import rows_to_sample
 from affstore.timeline import Timeline, mean_step, rate_differs
 from affstore.warehouse.levels import looks_like_classes
 from affstore.warehouse.snapshots import Snapshot
-from affstore.warehouse.staging import FeatureRows, NewSequence
+from affstore.warehouse.staging import NewSequence
 
 # Later times than this are dates, in Unix seconds.
 _UNIX_TIME = 1e9
@@ -128,11 +129,7 @@ class Builder:
         stored = self._stored_units(name, streams)
         streams, origin = _on_one_clock(streams, stored)
         streams = self._with_counted_events(streams, stored)
-        anchor, seconds = self._anchor(name, streams, stored, findings)
-        aligned = align(name, anchor, streams, seconds, findings)
-        timeline = self._timeline(
-            name, aligned, stored if anchor.role == "stored" else None, seconds, findings
-        )
+        aligned, timeline = self._aligned(name, streams, stored, findings)
         values = self._values(name, aligned, findings)
         if self.layout.zeros_withheld and split == "test" and not self.context.predicting:
             values = _without_zeros(name, values, findings)
@@ -146,12 +143,22 @@ class Builder:
             )
             for key, spool in stream.features.items():
                 assert windows is not None
-                features[key] = FeatureRows(spool.names, _batches(spool, stream, windows))
+                features[key] = feature_rows(name, key, stream, windows, aligned, self.context, findings)
                 if _is_resampled(stream, windows):
                     findings.learn(stream.spec, "resampled", [key])
                 if key in self.screened:
                     findings.samples[key].add(_sample(name, stream, spool, aligned, values))
         return NewSequence(name, subject, split, replace(timeline, origin=origin), features, values)
+
+    def _aligned(
+        self, name: str, streams: list[Stream], stored: Timeline | None, findings: Findings
+    ) -> tuple[Aligned, Timeline]:
+        if self.context.spec.units == "sequence":
+            return as_one_unit(streams, findings), Timeline(1)
+        anchor, seconds = self._anchor(name, streams, stored, findings)
+        aligned = align(name, anchor, streams, seconds, findings)
+        kept = stored if anchor.role == "stored" else None
+        return aligned, self._timeline(name, aligned, kept, seconds, findings)
 
     def _stored_units(self, name: str, streams: list[Stream]) -> Timeline | None:
         """New files are lined up with the stored units, unless they replace all that those were made from."""
@@ -256,7 +263,7 @@ class Builder:
                 raters[dimension] += [
                     (stream, apply_map(trace, dimension, respellings, findings), windows) for trace in traces
                 ]
-        values = {}
+        values, is_whole = {}, self.context.spec.units == "sequence"
         for dimension, sources in raters.items():
             vote = self.votes.get(dimension, self.votes.get("*", None if len(sources) == 1 else False))
             traces = []
@@ -267,9 +274,14 @@ class Builder:
                     traces.append(label_units(aligned.clock, stream, trace, dimension))
                 elif (windows.size == 1).all():
                     traces.append(trace[windows.first])
+                elif is_whole and len(distinct := np.unique(trace[is_labelled(trace)])) == 1:
+                    traces.append(distinct)  # the mean of equal numbers may be rounded to another
                 elif is_text(trace) or vote or (vote is None and _could_be_classes(trace)):
                     units, rows = windows.pairs()
                     traces.append(commonest(units, trace[rows], aligned.count))
+                    if is_whole and is_labelled(trace).any():
+                        text = "changes within {count} [sequence|sequences], though each is one unit."
+                        findings.warn(f"{dimension!r} {text}", name)
                     if vote is None and not is_text(trace):
                         findings.means[name, dimension] = _mean_values(trace, windows)
                 else:
@@ -341,11 +353,6 @@ def _without_zeros(name: str, values: dict[str, Values], findings: Findings) -> 
     text = "Test labels that are all zero are withheld ones, and were read as unlabelled."
     findings.info(text, name, len(zeros))
     return values | {key: np.full(len(values[key]), np.nan) for key in zeros}
-
-
-def _batches(spool: Spool, stream: Stream, windows: Windows) -> Iterator[np.ndarray]:
-    for batch in means(windows, lambda rows: spool.read(stream.places[rows]), len(spool.names)):
-        yield batch.astype(np.float32, copy=False)
 
 
 def _is_resampled(stream: Stream, windows: Windows) -> bool:

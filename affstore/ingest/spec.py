@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from affstore.formats.dialect import Dialect
+from affstore.options.ingest_checks import NAMED_UNITS
 
 Role = Literal["features", "labels", "timings", "stored", "skipped"]
 Words = tuple[str, ...]
@@ -158,19 +159,78 @@ class LabelSpec:
 
 
 @dataclass(frozen=True)
+class Summary:
+    """How the rows of one feature set become a unit's features. By default they are averaged."""
+
+    functionals: Words = ("mean",)
+    # In seconds, around the unit's centre. None is the unit itself.
+    window: float | None = None
+    # Learnt by reading: whether slopes are per "second" or per "frame".
+    slope_per: str | None = None
+
+    @property
+    def renames(self) -> bool:
+        return self.functionals != ("mean",)
+
+    @property
+    def is_default(self) -> bool:
+        return not self.renames and self.window is None
+
+    @property
+    def flags(self) -> str:
+        window = f" --window {self.window:g}" if self.window else ""
+        return f"--functionals {','.join(self.functionals)}{window}"
+
+    def name(self, column: str, functional: str) -> str:
+        return f"{column}_{functional}" if self.renames else column
+
+    def names(self, columns: Iterable[str]) -> list[str]:
+        return [self.name(column, functional) for column in columns for functional in self.functionals]
+
+    def source(self, feature: str) -> tuple[str, str]:
+        """The column and the functional that a feature is made of. No functional's name has a `_`."""
+        column, _, functional = feature.rpartition("_")
+        return (column, functional) if self.renames else (feature, "mean")
+
+    def columns(self, features: Iterable[str]) -> list[str]:
+        """The columns that files must have to make these features."""
+        return list(dict.fromkeys(self.source(feature)[0] for feature in features))
+
+    def with_options(self, functionals: Words, window: float | None, seconds: float | None) -> "Summary":
+        """Another order of the same functionals, or a window as long as the unit, is no other setting."""
+        window = window or self.window
+        return replace(
+            self,
+            functionals=self.functionals
+            if set(functionals or self.functionals) == set(self.functionals)
+            else functionals,
+            window=None if seconds in (None, window) else window,
+        )
+
+
+@dataclass(frozen=True)
 class IngestSpec:
     files: tuple[FileSpec, ...] = ()
     modality: str | None = None
-    # "features", "labels", "words" or a number of seconds. None leaves it to the layout.
+    # "features", "labels", "words", "sequence" or a number of seconds. None leaves it to the layout.
     units: str | None = None
     dimensions: Mapping[str, LabelSpec] = field(default_factory=dict)
     # By feature set, the columns that were judged to be no features.
     left_out: Mapping[str, Words] = field(default_factory=dict)
+    # By feature set, where it is not the default.
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
     # Whether subjects spelt alike, such as P1 and p01, are the "same" person or "different" ones.
     subjects: str | None = None
     sequence_table: str | None = None
     # Hashes of the folders that were ingested, by which a file inside one is known to be part of it.
     folders: Words = ()
+
+    def summary(self, key: str) -> Summary:
+        return self.summaries.get(key, Summary())
+
+    def columns(self, sets: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+        """By feature set, the columns of the files that its features are made of."""
+        return {key: self.summary(key).columns(features) for key, features in sets.items()}
 
     def with_files(self, files: Iterable[FileSpec]) -> "IngestSpec":
         """Add kinds of file, each in the place of the one that it replaces."""
@@ -187,6 +247,7 @@ class IngestSpec:
             "files": [_written(kind, _FILE_KEYS) for kind in self.files],
             "dimensions": {name: _written(spec, _LABEL_KEYS) for name, spec in self.dimensions.items()},
             "left_out": {name: list(columns) for name, columns in self.left_out.items()},
+            "summaries": {key: _written(summary, _SUMMARY_KEYS) for key, summary in self.summaries.items()},
         }
 
     @classmethod
@@ -200,6 +261,10 @@ class IngestSpec:
                 name: LabelSpec(**_read(spec, _LABEL_KEYS)) for name, spec in stored["dimensions"].items()
             },
             left_out={name: tuple(columns) for name, columns in stored["left_out"].items()},
+            summaries={
+                key: Summary(**_read(summary, _SUMMARY_KEYS))
+                for key, summary in stored.get("summaries", {}).items()
+            },
             **_read(stored, _SPEC_KEYS),
         )
 
@@ -216,7 +281,7 @@ def folder_hash(path: Path) -> str:
 
 
 def seconds_in(units: str | None) -> float | None:
-    return None if units in (None, "features", "labels", "words") else float(str(units))
+    return None if units is None or units in NAMED_UNITS else float(units)
 
 
 def _with_earlier_picks(new: FileSpec, old: FileSpec) -> FileSpec:
@@ -231,6 +296,7 @@ def _with_earlier_picks(new: FileSpec, old: FileSpec) -> FileSpec:
 # The stored keys. They belong to the store's format: a field that is renamed must keep its key here.
 _SPEC_KEYS = ("modality", "units", "subjects", "sequence_table", "folders")
 _LABEL_KEYS = ("missing", "map", "classes", "raters", "vote")
+_SUMMARY_KEYS = ("functionals", "window", "slope_per")
 _FILE_KEYS = (
     *("role", "patterns", "anchored", "layout", "modality", "fallback", "set", "picked_sets"),
     *("separator", "header", "decimal", "encoding", "empty_rows", "sheet", "variable", "transpose"),

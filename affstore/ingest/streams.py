@@ -15,7 +15,7 @@ from affstore.formats.table import Floats, Heading, Integers
 from affstore.ingest.findings import Findings
 from affstore.ingest.labels import LabelReader, Values
 from affstore.ingest.options import Options
-from affstore.ingest.spec import FileSpec, IngestSpec, LabelSpec
+from affstore.ingest.spec import FileSpec, IngestSpec, LabelSpec, Summary, seconds_in
 
 MEMORY_BYTES = 32 << 20
 # Times closer than this are the same time, written with different rounding.
@@ -32,7 +32,7 @@ class Context:
 
     options: Options
     spec: IngestSpec
-    # The columns of each feature set, in order, once they are decided.
+    # The columns that each feature set takes from its files, in order, once they are decided.
     sets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The known dimensions, which never name a feature, and those of them that hold text.
     dimensions: frozenset[str] = frozenset()
@@ -43,6 +43,12 @@ class Context:
     # Whether this is the first file of its set, which decides the columns for the others.
     deciding: bool = False
     scratch: Path | None = None
+    # The names of each set's features, which functionals make of its columns.
+    features: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def summary(self, key: str) -> Summary:
+        options, seconds = self.options, seconds_in(self.spec.units)
+        return self.spec.summary(key).with_options(options.functionals, options.window, seconds)
 
     def label_spec(self, dimension: str) -> LabelSpec:
         return self.spec.dimensions.get(dimension, LabelSpec()).with_options(dimension, self.options.values)

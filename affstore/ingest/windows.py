@@ -35,6 +35,17 @@ def one_to_one(units: int) -> Windows:
     return Windows(np.arange(units), np.ones(units, np.int64))
 
 
+def every_row(rows: int) -> Windows:
+    return Windows(np.zeros(1, np.int64), np.array([rows]))
+
+
+def around(units: Clock, times: Floats, seconds: float) -> Windows:
+    """Take the rows within so many seconds around each unit's centre, however few there are."""
+    assert units.time is not None and units.end is not None
+    centre = (units.time + units.end) / 2
+    return by_time(Clock(time=centre - seconds / 2, end=centre + seconds / 2), times)
+
+
 def by_frame(units: Integers, frames: Integers) -> Windows:
     first = np.minimum(np.searchsorted(frames, units), len(frames) - 1)
     return Windows(first, (frames[first] == units).astype(np.int64))
@@ -78,7 +89,11 @@ def _nearest(start: Floats, times: Floats, step: float) -> Windows:
 
 
 def means(windows: Windows, read: Callable[[Integers], NDArray[Any]], width: int) -> Iterator[NDArray[Any]]:
-    """Yield batches of each unit's mean row. Missing cells are left out of the mean."""
+    """Yield batches of each unit's mean row. Missing cells are left out of the mean.
+
+    The functionals' kernel adds up in another order. It would round some means differently from those that
+    stores hold, whose files would then no longer be found unchanged.
+    """
     size = rows_per_block(width) * 4
     for start in range(0, len(windows.first), size):
         some = Windows(windows.first[start : start + size], windows.size[start : start + size])

@@ -31,7 +31,8 @@ class _Files(TypedDict, total=False):
     label: Annotated[
         Columns | Mapping[str, Column],
         _common(
-            "A label column, a name for a label file's only one, or NAME=COLUMN.",
+            "A label column, a name for a label file's only one, or NAME=COLUMN. A {NAME} of a pattern or a "
+            "column of --sequence-table labels the whole sequence.",
             "COLUMN",
             check=check.labels,
         ),
@@ -62,10 +63,27 @@ class _Files(TypedDict, total=False):
     units: Annotated[
         str | float,
         _common(
-            "What a unit is: features (a row of the first feature set, the default), labels, words "
-            "or SECONDS.",
+            "What a unit is: features (a row of the first feature set, the default), labels, words, "
+            "sequence (the whole recording) or SECONDS.",
             "UNIT",
             check=check.units,
+        ),
+    ]
+    functionals: Annotated[
+        Names,
+        _common(
+            "What summarises the rows of a unit: mean, sd, min, max, slope, or a percentile such as p90. "
+            "Default: mean.",
+            "NAME,NAME",
+            check=check.functionals,
+        ),
+    ]
+    window: Annotated[
+        float,
+        _common(
+            "With --units SECONDS, the length that is summarised around a unit's centre. Default: the unit.",
+            "SECONDS",
+            check=check.seconds,
         ),
     ]
 
@@ -77,7 +95,7 @@ class _Sequences(TypedDict, total=False):
     ]
     subject_column: Annotated[Column, _sequences("Default: subject, else participant or the like.", "COLUMN")]
     split_column: Annotated[Column, _sequences("Default: split.", "COLUMN")]
-    sequence_table: Annotated[PathLike, _sequences("A table of sequence, subject and split.", "FILE")]
+    sequence_table: Annotated[PathLike, _sequences("A table of sequence, subject, split and labels.", "FILE")]
     subjects: Annotated[
         Literal["same", "different", ""],
         _sequences("Whether subjects spelt like P1, p1 and P01 are one person."),

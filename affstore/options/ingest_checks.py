@@ -10,6 +10,8 @@ from typing import Any
 from affstore.errors import OptionError
 from affstore.names import one_spelling
 
+NAMED_UNITS = ("features", "labels", "words", "sequence")
+
 
 def texts(option: str, value: Any) -> tuple[str, ...]:
     """Take one value, several, or a mapping that stands for KEY=VALUE."""
@@ -98,8 +100,28 @@ def rate(option: str, value: Any) -> float:
     return _positive(value, f"{option} is a number of rows a second")
 
 
+def seconds(option: str, value: Any) -> float:
+    return _positive(value, f"{option} is a number of seconds")
+
+
 def units(option: str, value: Any) -> str:
-    if value in ("features", "labels", "words"):
+    if value in NAMED_UNITS:
         return str(value)
-    seconds = _positive(value, f"{option} is 'features', 'labels', 'words' or a number of seconds")
-    return repr(seconds).removesuffix(".0")
+    length = _positive(value, f"{option} is {', '.join(map(repr, NAMED_UNITS))} or a number of seconds")
+    return repr(length).removesuffix(".0")
+
+
+def functionals(option: str, value: Any) -> tuple[str, ...]:
+    """Take names, with or without commas between them. Empty text is the default."""
+    found = []
+    for name in re.findall(r"[^,\s]+", ",".join(texts(option, value)).lower()):
+        if re.fullmatch(r"p[0-9]+(\.[0-9]+)?", name) and float(name[1:]) <= 100:
+            found.append(f"p{float(name[1:]):g}")
+        elif name in ("mean", "sd", "min", "max", "slope"):
+            found.append(name)
+        else:
+            raise OptionError(
+                f"{option} has no {name!r}. Choose from mean, sd, min, max, slope, and the percentiles "
+                "p0 to p100, of which p50 is the median."
+            )
+    return tuple(dict.fromkeys(found)) or ("mean",)

@@ -34,7 +34,7 @@ def commit_sequences(
     *,
     rules: Mapping[str, Request] | None = None,
     spec: Callable[[Dataset], dict[str, Any] | None] | None = None,
-    markers: Collection[float] = (),
+    markers: Mapping[str, Collection[float]] | None = None,
     replace: bool = False,
     jobs: int | None = None,
 ) -> Outcome:
@@ -42,7 +42,7 @@ def commit_sequences(
 
     `rules` has for each dimension None, a rule, "keep", "refit", or the classes that its file declares, which
     count only if it has no rule yet. `spec` is called under the commit lock with the dataset as it is stored.
-    It may raise, and what it returns is stored.
+    It may raise, and what it returns is stored. `markers` are the numbers that mean missing, by feature set.
     """
     check_name("dataset", name)
     staged = sorted(staged, key=lambda new: new.name)
@@ -57,7 +57,7 @@ def commit_sequences(
         before = {key: label_state(dataset, key) for key in dimensions}
         _merge_feature_names(dataset, staged, replace)
         for key in {key for new in staged for key in new.features}:
-            dataset.markers[key] = sorted({*dataset.markers.get(key, ()), *markers})
+            dataset.markers[key] = sorted({*dataset.markers.get(key, ()), *(markers or {}).get(key, ())})
         conflicts = {new.name: _conflicts(dataset.sequences.get(new.name), new) for new in staged}
         if not replace and (
             refused := [f"{key!r} ({', '.join(why)})" for key, why in conflicts.items() if why]

@@ -10,7 +10,7 @@ import pytest
 
 from affstore import InputError
 from affstore.ingest import read_features
-from affstore.ingest.spec import FileSpec, IngestSpec, LabelSpec
+from affstore.ingest.spec import FileSpec, IngestSpec, LabelSpec, Summary
 
 FIRST = {
     "feature_files": "imu/{subject}_{take}.txt",
@@ -190,7 +190,15 @@ def test_every_field_of_a_spec_is_stored():
         )
 
     spec = IngestSpec(
-        (filled(FileSpec),), "audio", "1", {"y": filled(LabelSpec)}, {"s": ("id",)}, "same", "t.csv", ("f",)
+        *(
+            (filled(FileSpec),),
+            "audio",
+            "1",
+            {"y": filled(LabelSpec)},
+            {"s": ("id",)},
+            {"s": filled(Summary)},
+        ),
+        *("same", "t.csv", ("f",)),
     )
     assert IngestSpec.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
 
