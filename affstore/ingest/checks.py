@@ -24,6 +24,7 @@ from affstore.warehouse.rule_changes import KEEP, REFIT
 from affstore.warehouse.staging import Staged
 
 _RARE_SHARE = 0.005
+_ROUNDING = 1e-12
 
 
 @dataclass
@@ -34,13 +35,16 @@ class Tally:
     counts: np.ndarray
     # The sequences in which it never changes.
     flat: list[str]
+    # Whether it changes in any, by more than averaging rounds it.
+    varies: bool
 
     @classmethod
     def of(cls, dimension: str, sequences: Iterable[Staged]) -> "Tally":
         traces = {new.name: new.traces[dimension].load() for new in sequences if new.values.get(dimension)}
         known = {name: trace[labelled(trace)] for name, trace in traces.items()}
         flat = [name for name, trace in known.items() if len(trace) > 1 and (trace == trace[0]).all()]
-        return cls(*np.unique(np.concatenate([*known.values()] or [[]]), return_counts=True), flat)
+        values, counts = np.unique(np.concatenate([*known.values()] or [[]]), return_counts=True)
+        return cls(values, counts, flat, any(_varies(trace) for trace in known.values() if len(trace) > 1))
 
     @property
     def is_text(self) -> bool:
@@ -49,6 +53,17 @@ class Tally:
     @property
     def is_classes(self) -> bool:
         return self.is_text or looks_like_classes(self.values[:100])
+
+
+def _varies(trace: np.ndarray) -> bool:
+    if trace.dtype.kind == "U":
+        return bool((trace != trace[0]).any())
+    return bool(np.ptp(trace) > _ROUNDING * abs(trace[0]))
+
+
+def point_out_skipped(plan: Plan, findings: Findings) -> None:
+    skipped = listing((Path(path).name for path in plan.skipped), 4)
+    findings.info(f"Skipped {{count}} [file|files]: {skipped}.", count=len(plan.skipped))
 
 
 def refuse_row_counts(findings: Findings) -> None:
@@ -140,6 +155,11 @@ class Review:
             stored = {(name, dimension) for name in self.stored.labelled(dimension)}
             new = {(new.name, key) for new in self.sequences for key in new.values}
         return not stored or (self.builder.context.options.replace and stored <= new)
+
+    def is_constant(self, dimension: str) -> bool:
+        """Say whether no sequence, stored or new, has more than one value."""
+        was = self.replaces_all(dimension) or self.builder.context.label_spec(dimension).constant
+        return was and not self.tallies[dimension].varies
 
     def summary(self, key: str) -> Summary:
         """How a set was summarised, with what reading showed."""
@@ -317,8 +337,12 @@ class Review:
     def point_out(self) -> None:
         """Note what is allowed but deserves a look."""
         findings, options = self.findings, self.builder.context.options
-        skipped = listing((Path(path).name for path in self.plan.skipped), 4)
-        findings.info(f"Skipped {{count}} [file|files]: {skipped}.", count=len(self.plan.skipped))
+        point_out_skipped(self.plan, findings)
+        were_read = any(
+            findings.learnt[kind, "dimensions"] for kind in self.plan.kinds if kind.role == "labels"
+        )
+        if options.label_files and findings.sequence_labels and not were_read:
+            findings.warn("--label picks nothing from the label files. Name their labels with it too.")
         for entry in options.values.get("map", ()):
             if ("map", entry) not in findings.matched:
                 findings.warn(f"--map {entry} matched no label.")
@@ -353,8 +377,11 @@ class Review:
         # Labels that came with these features before are expected with them again.
         usual = (
             name
-            for kind in self.plan.kinds
-            for name in kind.dimensions
+            for names in (
+                *(kind.dimensions for kind in self.plan.kinds),
+                self.builder.context.sequence_labels,
+            )
+            for name in names
             if new.name not in self.stored.sequences
         )
         if lacking := [name for name in dict.fromkeys([*self.tallies, *usual]) if not new.values.get(name)]:
@@ -400,7 +427,15 @@ class Review:
 
     def _point_out_odd_labels(self, dimension: str, tally: Tally) -> None:
         findings = self.findings
-        for name in tally.flat:
+        # One value in all may be a stuck slider. Several, each for a whole sequence, are the labels of clips.
+        are_clips = dimension in findings.sequence_labels or (
+            self.is_constant(dimension) and (len(tally.values) > 1 or dimension in self.stored.dimensions)
+        )
+        if are_clips and self.rules.get(dimension) == "sequence-mean":
+            findings.warn(
+                f"Each sequence has one value of {dimension!r}, so sequence-mean makes all of them low."
+            )
+        for name in () if are_clips else tally.flat:
             say = findings.info if tally.is_text else findings.warn
             say(f"{dimension!r} is flat, never changing, in {{count}} [sequence|sequences].", name)
         if not tally.is_classes or not (self.rules.get(dimension) or "as-is").startswith("as-is"):

@@ -5,7 +5,7 @@ normalised form, so `frameTime`, `Frame Time` and `frame_time` are one name.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -408,11 +408,15 @@ def _is_time(columns: Columns, column: int, least_rising: float = 0) -> bool:
     return bool((steps > 0).any() and np.mean(steps > 0) >= least_rising and np.mean(steps < 0) <= 0.1)
 
 
-def find_label_columns(roles: Roles, fuse: bool, findings: Findings) -> None:
-    """In a label file, work out the labels that `--label` has not named by their columns."""
+def find_label_columns(roles: Roles, fuse: bool, elsewhere: Container[str], findings: Findings) -> None:
+    """In a label file, work out the labels that `--label` has not named by their columns.
+
+    The dimensions that are `elsewhere` do not compete to name the file's only column.
+    """
     columns, spec = roles.columns, roles.part.spec
     free = roles.unexplained
     labels = spec.label_columns or spec.label
+    labels = tuple(label for label in labels if label.partition("=")[0] not in elsewhere) or labels
     if dimension := roles.part.names.get("dimension"):
         named = named_labels(columns, [dimension, *labels], Findings())
         roles.labels = {dimension: named.get(dimension) or _raters(roles, dimension, free, fuse)}

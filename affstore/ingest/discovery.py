@@ -19,7 +19,7 @@ _PIECE = re.compile(r"\{\{|\}\}|\*\*/|\*|\{(\w+)(?::([^{}]+))?\}|[{}]|[^{}*]+")
 _STRAYS = ("__MACOSX", "Thumbs.db", "desktop.ini", "mlruns")
 _MEDIA = (".avi", ".mp4", ".mov", ".mkv", ".wav", ".flac", ".mp3", ".png", ".jpg", ".zip", ".pdf")
 # Names that tell a sequence's files apart, and so are no part of its name.
-_WITHIN_SEQUENCE = ("dimension", "set", "rater", "frame")
+WITHIN_SEQUENCE = ("dimension", "set", "rater", "frame")
 
 Names = dict[str, str]
 
@@ -45,7 +45,7 @@ class Part:
         """The names in its path that say which sequence it belongs to."""
         if "sequence" in self.names:
             return {"sequence": self.names["sequence"]}
-        return {name: value for name, value in self.names.items() if name not in _WITHIN_SEQUENCE}
+        return {name: value for name, value in self.names.items() if name not in WITHIN_SEQUENCE}
 
     @property
     def slot(self) -> tuple[str, ...]:
@@ -299,6 +299,7 @@ def _add(group: Group, part: Part) -> None:
         raise InputError(
             f"{rivals[0].source} and {part.source} both give the {part.spec.role} of "
             f"sequence {group.name or group.default!r}. Remove one, or tell them apart in the "
-            "pattern with {sequence}, {set}, {dimension} or {rater}, or with --set."
+            "pattern with {sequence}, {set}, {dimension} or {rater}, or with --set. If {sequence} is only "
+            "part of a sequence's name, call it something else, such as {take}."
         )
     group.parts.append(part)

@@ -36,6 +36,10 @@ class Findings:
     wholes: dict[str, str] = field(default_factory=dict)
     # For a whole file that could have been divided, what its trial and session columns hold.
     trials: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    # By sequence, the names in its files' paths, each with its text.
+    in_paths: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
+    # The dimensions that label whole sequences, with the name or column that gave each.
+    sequence_labels: dict[str, str] = field(default_factory=dict)
     # By dimension, the lowest and highest distinct numbers that were read, before any averaging.
     extremes: dict[str, np.ndarray] = field(default_factory=dict)
     # Sequences whose files are joined by row and differ in length.
@@ -85,6 +89,7 @@ class Findings:
         self.staged += other.staged
         self.wholes |= other.wholes
         self.trials |= other.trials
+        self.in_paths |= other.in_paths
         self.row_counts += other.row_counts
         self.changes = other.changes | self.changes
         self.matched |= other.matched

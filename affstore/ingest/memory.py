@@ -167,7 +167,12 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
             vote = review.builder.votes.get(name, review.builder.votes.get("*", voted))
             labels = context.label_spec(name)
             raters = labels.raters or ("mean" if name in findings.fused else None)
-            dimensions[name] = replace(labels, vote=vote, raters=raters)
+            dimensions[name] = replace(labels, vote=vote, raters=raters, constant=review.is_constant(name))
+    sequence_labels = {
+        name: source
+        for name, source in latest.sequence_labels.items()
+        if review.plan.is_export or not (name in review.tallies and review.replaces_all(name))
+    }
     left_out, summaries = dict(latest.left_out), dict(latest.summaries)
     for key in {key for new in review.sequences for key in new.features}:
         kept = next(new.features[key].names for new in review.sequences if key in new.features)
@@ -197,6 +202,7 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
         units=units,
         dimensions=dimensions,
         left_out=left_out,
+        sequence_labels=sequence_labels | findings.sequence_labels,
         summaries={key: summary for key, summary in summaries.items() if not summary.is_default},
         # That two people's names look alike says nothing of the next two.
         subjects="same" if used.subjects == "same" else None,

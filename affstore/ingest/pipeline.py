@@ -16,16 +16,19 @@ import numpy as np
 import polars as pl
 
 from affstore.errors import InputError, listing
+from affstore.formats.dialect import Dialect
 from affstore.ingest import checks, memory, reader
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.features import HOW_TO_KEEP, feature_names, tracked_nothing
 from affstore.ingest.findings import Findings
 from affstore.ingest.frame_files import frame_feature_names
-from affstore.ingest.grouping import one_spelling_each, read_partition_file, read_sequence_table, spelt_alike
+from affstore.ingest.grouping import one_spelling_each, spelt_alike
 from affstore.ingest.labels import as_number
 from affstore.ingest.options import Options, parse_options
 from affstore.ingest.plan import Plan, Planner
 from affstore.ingest.screening import screen
+from affstore.ingest.sequence_labels import asked_for, find_sources, with_sequence_labels
+from affstore.ingest.sequence_table import SequenceTable, read_partition_file, read_sequence_table
 from affstore.ingest.sequences import Builder
 from affstore.ingest.spec import FileSpec, IngestSpec, union
 from affstore.ingest.streams import Context, Stream
@@ -124,6 +127,7 @@ def read_features(
             )
         yield replace(sequence, features={key: sequence.features[key] for key in wanted}, values={})
     checks.refuse_row_counts(findings)
+    checks.point_out_skipped(plan, findings)
     findings.log()
 
 
@@ -204,16 +208,19 @@ def _first_features(parts: list[Part], context: Context, findings: Findings) -> 
 
 
 def _builder(plan: Plan, context: Context, findings: Findings) -> Builder:
-    builder = Builder(context, plan.layout, shared=_read_ahead(plan, context, findings))
-    encoding = context.options.features.get("encoding") or plan.kinds[0].encoding or "utf-8-sig"
-    table = context.spec.sequence_table
-    if table and (context.options.sequence_table or Path(table).is_file()):
-        builder = replace(builder, table=read_sequence_table(Path(table), encoding))
-    elif table and not context.predicting:
-        findings.warn(f"The remembered sequence table {table} is gone. Give it again with --sequence-table.")
-    if plan.partition_file:
-        builder = replace(builder, partitions=read_partition_file(plan.partition_file, encoding))
-    return builder
+    given = context.options.features
+    encoding = given.get("encoding") or plan.kinds[0].encoding or "utf-8-sig"
+    dialect = Dialect(header="first", encoding=encoding)
+    path, table = context.spec.sequence_table, SequenceTable()
+    if path and (context.options.sequence_table or Path(path).is_file()):
+        labels = {**context.spec.sequence_labels, **asked_for(context)}.values()
+        table = read_sequence_table(Path(path), dialect, labels)
+    elif path and not context.predicting:
+        findings.warn(f"The remembered sequence table {path} is gone. Give it again with --sequence-table.")
+    partitions = read_partition_file(plan.partition_file, dialect) if plan.partition_file else {}
+    context = replace(context, sequence_labels=find_sources(plan, context, table, findings))
+    shared = _read_ahead(plan, context, findings)
+    return Builder(context, plan.layout, table=table, partitions=partitions, shared=shared)
 
 
 def _read_ahead(plan: Plan, context: Context, findings: Findings) -> dict[str, list[Stream]]:
@@ -297,6 +304,8 @@ def _stage_group(builder: Builder, jobs: int | None, group: Group) -> Findings:
     origin = str(source) if isinstance(source, Path) else "The data"
     staged = run_tasks(partial(stage, _scratch(builder)), builder.sequences(group, findings), jobs=jobs)
     findings.staged += [(new, origin) for new in staged]
+    in_paths = {entry for part in group.parts for entry in part.names.items()}
+    findings.in_paths = {new.name: in_paths for new, _ in findings.staged}
     return findings
 
 
@@ -309,6 +318,7 @@ def _settled(staged: list[Staged], builder: Builder, stored: Dataset, findings: 
     """Take the decisions that need all the sequences. None of them reads a file again."""
     scratch, context = _scratch(builder), builder.context
     names = {new.name for new in staged}
+    staged = with_sequence_labels(staged, context, builder.table, scratch, findings)
     for key, pool in findings.samples.items():
         if not pool.samples or any(
             key in old.features for name, old in stored.sequences.items() if name not in names

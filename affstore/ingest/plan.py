@@ -64,14 +64,24 @@ class _Scope:
     folders: list[Folder]
     only: Path | None = None
 
-    def files(self, kinds: list[FileSpec], modality: str | None) -> dict[FileSpec, list[Part]]:
-        """Kinds that are skipped, or of the other modality, claim their files but give none."""
+    def files(
+        self, kinds: list[FileSpec], modality: str | None, table: Path | None
+    ) -> dict[FileSpec, list[Part]]:
+        """Kinds that are skipped, or of the other modality, claim their files but give none.
+
+        The sequence `table` holds no features, even if their pattern matches it.
+        """
         found = dict(zip(kinds, find_parts(self.root, self.folders, kinds), strict=True))
         for kind, parts in found.items():
             if kind.role == "skipped" or kind.modality not in (None, modality):
                 found[kind] = []
-            elif kind.role == "features" and self.only:
-                found[kind] = [part for part in parts if part.source.is_relative_to(self.only)]
+            elif kind.role == "features":
+                found[kind] = [
+                    part
+                    for part in parts
+                    if (self.only is None or part.source.is_relative_to(self.only))
+                    and not _is_same_file(part.source, table)
+                ]
         return found
 
 
@@ -84,6 +94,11 @@ class Planner:
     findings: Findings
     predicting: bool = False
     sequences: Collection[str] = ()
+
+    @property
+    def _sequence_table(self) -> Path | None:
+        path = self.options.sequence_table or self.stored.sequence_table
+        return Path(path).expanduser() if path else None
 
     def plan(self, source: Any) -> Plan:
         options = self.options
@@ -163,14 +178,14 @@ class Planner:
 
     def _folder_of_tables(self, root: Path, folders: list[Folder]) -> Plan:
         tables, skipped = [], []
-        sequence_table = Path(self.options.sequence_table or self.stored.sequence_table or "").name
+        sequence_table = (self._sequence_table or Path()).name
         for folder in folders:
             for file in folder.files:
                 path = Path(folder.prefix + file)
                 is_table = path.suffix.lower() in _TABLE_SUFFIXES and path.stem.lower() not in _DOCUMENTS
                 if is_table and file != sequence_table:
                     tables.append((folder.relative.replace("/", "_") + path.stem, path))
-                else:
+                elif not _is_same_file(path, self._sequence_table):
                     skipped.append(str(path))
         if not tables:
             raise InputError(
@@ -264,7 +279,7 @@ class Planner:
         """Find the files of these kinds. Unless it is the last try, finding no features gives None."""
         modality = self._modality(scope, kinds)
         kinds = self._with_given_patterns(scope, kinds, layout, modality)
-        found = self._name_sets(scope.files(kinds, modality), last_try)
+        found = self._name_sets(scope.files(kinds, modality, self._sequence_table), last_try)
         features = self._chosen_features(found)
         has_label_patterns = any(kind.role == "labels" and kind.anchored for kind in found)
         if not features and has_label_patterns and scope.only and scope.only.is_file():
@@ -286,7 +301,7 @@ class Planner:
         if plan.layout.partition_file:
             tables = search(scope.root, scope.folders, plan.layout.partition_file)
             plan.partition_file = next((Path(path) for path, _ in tables), None)
-        plan.skipped = [] if scope.only else _unused(scope.folders, plan)
+        plan.skipped = [] if scope.only else _unused(scope.folders, plan, self._sequence_table)
         return plan
 
     def _apply_options(self, kinds: list[FileSpec], parts: list[Part]) -> list[FileSpec]:
@@ -470,6 +485,10 @@ class Planner:
         )
 
 
+def _is_same_file(path: Path, other: Path | None) -> bool:
+    return other is not None and path.name == other.name and path.resolve() == other.resolve()
+
+
 def _literal(name: str) -> str:
     return name.replace("{", "{{").replace("}", "}}")
 
@@ -489,9 +508,9 @@ def _with_sequence(part: Part) -> dict[str, str]:
     return {**names, "sequence": template.format_map(spelt)}
 
 
-def _unused(folders: list[Folder], plan: Plan) -> list[str]:
+def _unused(folders: list[Folder], plan: Plan, table: Path | None) -> list[str]:
     used = {str(plan.partition_file)}
     for part in plan.parts:
         used.update(part.frames.values() or [str(part.source)])
     paths = (folder.prefix + file for folder in folders for file in folder.files)
-    return [path for path in paths if path not in used]
+    return [path for path in paths if path not in used and not _is_same_file(Path(path), table)]

@@ -80,7 +80,8 @@ def _roles(first: Block, part: Part, context: Context, findings: Findings, trust
         find_features(roles, context, findings)
     elif not event_columns.find_event_columns(roles, context, findings, trust):
         dimension = part.names.get("dimension", "")
-        find_label_columns(roles, context.label_spec(dimension).raters is not None, findings)
+        fuse = context.label_spec(dimension).raters is not None
+        find_label_columns(roles, fuse, context.sequence_labels, findings)
     findings.offered |= dict.fromkeys([*roles.labels, *first.heading.names[-30:]])
     if picks := part.spec.label:
         roles.labels = {

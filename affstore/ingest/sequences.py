@@ -12,10 +12,11 @@ from affstore.ingest import reader
 from affstore.ingest.alignment import Aligned, RowCountError, align, as_one_unit, label_units, on_rows_of
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.findings import Findings
-from affstore.ingest.grouping import SequenceTable, standard_split
+from affstore.ingest.grouping import standard_split
 from affstore.ingest.labels import Values, apply_map, commonest, fuse, is_labelled, is_text, unlabelled
 from affstore.ingest.layouts import Layout
 from affstore.ingest.screening import Sample
+from affstore.ingest.sequence_table import SequenceTable
 from affstore.ingest.spec import FileSpec, seconds_in
 from affstore.ingest.streams import Clock, Context, Spool, Stream
 from affstore.ingest.summaries import feature_rows

@@ -145,6 +145,8 @@ class LabelSpec:
     raters: str | None = None
     # Whether several rows or raters give their commonest value rather than their mean. None is undecided.
     vote: bool | None = None
+    # Learnt by reading: no sequence has had more than one value, as in a corpus of clips.
+    constant: bool = False
 
     def with_options(self, dimension: str, options: Mapping[str, Any]) -> "LabelSpec":
         """Markers and respellings add to those that are known, unless an empty one clears them."""
@@ -224,6 +226,8 @@ class IngestSpec:
     sequence_table: str | None = None
     # Hashes of the folders that were ingested, by which a file inside one is known to be part of it.
     folders: Words = ()
+    # By dimension, the name in the paths or the column of the sequence table that labels whole sequences.
+    sequence_labels: Mapping[str, str] = field(default_factory=dict)
 
     def summary(self, key: str) -> Summary:
         return self.summaries.get(key, Summary())
@@ -248,6 +252,7 @@ class IngestSpec:
             "dimensions": {name: _written(spec, _LABEL_KEYS) for name, spec in self.dimensions.items()},
             "left_out": {name: list(columns) for name, columns in self.left_out.items()},
             "summaries": {key: _written(summary, _SUMMARY_KEYS) for key, summary in self.summaries.items()},
+            "sequence_labels": dict(self.sequence_labels),
         }
 
     @classmethod
@@ -265,6 +270,7 @@ class IngestSpec:
                 key: Summary(**_read(summary, _SUMMARY_KEYS))
                 for key, summary in stored.get("summaries", {}).items()
             },
+            sequence_labels=dict(stored.get("sequence_labels", {})),
             **_read(stored, _SPEC_KEYS),
         )
 
@@ -295,7 +301,7 @@ def _with_earlier_picks(new: FileSpec, old: FileSpec) -> FileSpec:
 
 # The stored keys. They belong to the store's format: a field that is renamed must keep its key here.
 _SPEC_KEYS = ("modality", "units", "subjects", "sequence_table", "folders")
-_LABEL_KEYS = ("missing", "map", "classes", "raters", "vote")
+_LABEL_KEYS = ("missing", "map", "classes", "raters", "vote", "constant")
 _SUMMARY_KEYS = ("functionals", "window", "slope_per")
 _FILE_KEYS = (
     *("role", "patterns", "anchored", "layout", "modality", "fallback", "set", "picked_sets"),

@@ -45,6 +45,8 @@ class Context:
     scratch: Path | None = None
     # The names of each set's features, which functionals make of its columns.
     features: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # By dimension, the name in the paths or the column of the sequence table that may give it.
+    sequence_labels: Mapping[str, str] = field(default_factory=dict)
 
     def summary(self, key: str) -> Summary:
         options, seconds = self.options, seconds_in(self.spec.units)

@@ -198,7 +198,7 @@ def test_every_field_of_a_spec_is_stored():
             {"s": ("id",)},
             {"s": filled(Summary)},
         ),
-        *("same", "t.csv", ("f",)),
+        *("same", "t.csv", ("f",), {"y": "code"}),
     )
     assert IngestSpec.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
 
