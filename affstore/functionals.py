@@ -1,6 +1,6 @@
 """Functionals: summaries of each column over windows of rows. Ingest and the models' context share them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from affstore.compiled import compiled
 
 _SLIDING = ("mean", "sd", "min", "max", "slope")
+_SORTED_AT_ONCE = 1 << 18  # cells
 
 
 def summarise(
@@ -30,14 +31,14 @@ def summarise(
     ranked = [place for place, name in enumerate(functionals) if name not in _SLIDING]
     shares = np.array([float(functionals[place].removeprefix("p")) / 100 for place in ranked])
     summaries: np.ndarray = np.empty((len(functionals), values.shape[1], len(first)), dtype)
-    found = np.empty((len(functionals), len(first)))
-    for place in range(values.shape[1]):
-        column = values[:, place].astype(float)
-        if len(ranked) < len(functionals):
-            _slide(column, ticks, first, stop, places, found)
-        if ranked:
-            found[ranked] = _percentiles(column, first, stop, shares)
-        summaries[:, place] = found
+    if len(ranked) < len(functionals):
+        found = np.zeros((len(functionals), len(first)))
+        for place in range(values.shape[1]):
+            _slide(values[:, place].astype(float), ticks, first, stop, places, found)
+            summaries[:, place] = found
+    if ranked:
+        for windows, percentiles in _percentiles(values, first, stop, shares):
+            summaries[np.ix_(np.array(ranked), np.arange(values.shape[1]), windows)] = percentiles
     return summaries.transpose(2, 0, 1)
 
 
@@ -49,12 +50,14 @@ class _Part(NamedTuple):
     tick_total: float
     low: float
     high: float
+    earliest: float
+    latest: float
     squares: float
     tick_squares: float
     products: float
 
 
-_EMPTY = _Part(0.0, 0.0, 0.0, np.inf, -np.inf, 0.0, 0.0, 0.0)
+_EMPTY = _Part(0.0, 0.0, 0.0, np.inf, -np.inf, np.inf, -np.inf, 0.0, 0.0, 0.0)
 
 
 @compiled(error_model="numpy")
@@ -95,7 +98,9 @@ def _slide(
 
 @compiled(error_model="numpy")
 def _with(part: _Part, value: float, tick: float) -> _Part:
-    return _joined(part, _Part(1.0, value, tick, value, value, 0.0, 0.0, 0.0)) if np.isfinite(value) else part
+    if not np.isfinite(value):
+        return part
+    return _joined(part, _Part(1.0, value, tick, value, value, tick, tick, 0.0, 0.0, 0.0))
 
 
 @compiled(error_model="numpy")
@@ -114,6 +119,8 @@ def _joined(one: _Part, other: _Part) -> _Part:
         one.tick_total + other.tick_total,
         min(one.low, other.low),
         max(one.high, other.high),
+        min(one.earliest, other.earliest),
+        max(one.latest, other.latest),
         one.squares + other.squares + weight * shift * shift,
         one.tick_squares + other.tick_squares + weight * later * later,
         one.products + other.products + weight * shift * later,
@@ -126,18 +133,30 @@ def _finished(part: _Part) -> tuple[float, float, float, float, float]:
     if not part.cells:
         return np.nan, np.nan, np.nan, np.nan, np.nan
     varies = part.low < part.high  # or scaling would magnify the rounding error of a constant column
-    sd, slope = np.sqrt(varies * part.squares / part.cells), varies * part.products / part.tick_squares
+    sd = np.sqrt(varies * part.squares / part.cells)
+    # Likewise, cells that share one tick would get a huge slope.
+    slope = varies * part.products / part.tick_squares if part.earliest < part.latest else np.nan
     return part.total / part.cells, sd, part.low, part.high, slope
 
 
-@compiled()
-def _percentiles(column: np.ndarray, first: np.ndarray, stop: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    found = np.full((len(shares), len(first)), np.nan)
-    for window in range(len(first)):
-        cells = column[first[window] : stop[window]]
-        cells = np.sort(cells[np.isfinite(cells)])
-        for place in range(len(shares) if len(cells) else 0):
-            rank = shares[place] * (len(cells) - 1)
-            below, above = cells[int(rank)], cells[int(np.ceil(rank))]
-            found[place, window] = below + (above - below) * (rank - int(rank))
-    return found
+def _percentiles(
+    values: np.ndarray, first: np.ndarray, stop: np.ndarray, shares: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield some windows, and their (shares, columns, windows). NumPy sorts far faster than Numba does."""
+    # The last cell pads the shorter windows. Like a missing one, it sorts to the end.
+    columns = np.full((values.shape[1], len(values) + 1), np.inf, np.promote_types(values.dtype, np.float32))
+    np.copyto(columns[:, :-1], values.T, where=np.isfinite(values.T))
+    sizes = stop - first
+    waiting = np.argsort(-sizes, kind="stable")
+    while len(waiting):
+        steps = np.arange(max(1, sizes[waiting[0]]))
+        some, waiting = np.split(waiting, [max(1, _SORTED_AT_ONCE // (len(steps) * max(1, len(columns))))])
+        cells = columns.take(np.where(steps < sizes[some, None], first[some, None] + steps, -1), axis=1)
+        cells.sort()
+        counts = np.isfinite(cells).sum(axis=2, keepdims=True)
+        ranks = shares * np.maximum(counts - 1, 0)
+        below, above = (
+            np.where(counts, np.take_along_axis(cells, whole(ranks).astype(int), 2).astype(float), np.nan)
+            for whole in (np.floor, np.ceil)
+        )
+        yield some, (below + (above - below) * (ranks % 1)).transpose(2, 0, 1)

@@ -45,3 +45,9 @@ def test_a_huge_value_does_not_spoil_the_windows_after_it():
 def test_a_constant_column_has_exactly_no_spread_and_no_slope():
     first = np.arange(50)
     assert not summarise(np.full((57, 1), 0.1), first, first + 7, ["sd", "slope"]).any()
+
+
+def test_cells_that_share_one_time_have_no_slope():
+    values, ticks = np.random.default_rng(0).normal(size=(40, 1)), np.append(0, np.full(39, 0.1))
+    stop = np.arange(2, 41)
+    assert np.isnan(summarise(values, np.ones_like(stop), stop, ["slope"], ticks)).all()
