@@ -111,7 +111,8 @@ def refuse_other_slopes(context: Context, sets: Iterable[str], findings: Finding
             raise InputError(
                 f"The slopes of the set {key!r} are per {usual[key]}, but those of sequence {name!r} "
                 f"would be per {per}, as it has {'times' if per == 'second' else 'no times'}. "
-                "Give the files that have no times a rate with --feature-rate."
+                "Give times to the files that lack them with --feature-rate, or leave the others' out with "
+                "--exclude."
             )
 
 

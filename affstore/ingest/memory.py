@@ -87,7 +87,9 @@ def _refuse_contradictions(before: IngestSpec, options: Options, plan: Plan) -> 
     if options.window or options.functionals:
         if not sets:
             raise OptionError("--functionals and --window summarise features, but these are only labels.")
-        if plan.is_export and sets & before.summaries.keys():
+        # The columns of an export may name any of the sets.
+        named = before.summaries.keys() if plan.kinds[0].set_separator else sets & before.summaries.keys()
+        if plan.is_export and named:
             raise OptionError("An export is summarised already. Leave out --functionals and --window.")
 
 

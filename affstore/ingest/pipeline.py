@@ -113,6 +113,8 @@ def read_features(
         features=wanted,
     )
     context = replace(context, sets=context.spec.columns(wanted))
+    if None in findings.changes:
+        raise InputError(findings.changes[None])
     checks.refuse_other_summaries(context, wanted)
     builder = replace(_builder(plan, context, findings), steps=steps)
     sequences = (sequence for group in plan.groups for sequence in builder.sequences(group, findings))
@@ -215,6 +217,8 @@ def _builder(plan: Plan, context: Context, findings: Findings) -> Builder:
     if path and (context.options.sequence_table or Path(path).is_file()):
         labels = {**context.spec.sequence_labels, **asked_for(context)}.values()
         table = read_sequence_table(Path(path), dialect, labels)
+        # Only its labels are numbers, so only they depend on the decimal mark.
+        table.dialect = replace(dialect, decimal=plan.kinds[0].decimal, flag_prefix="--label-")
     elif path and not context.predicting:
         findings.warn(f"The remembered sequence table {path} is gone. Give it again with --sequence-table.")
     partitions = read_partition_file(plan.partition_file, dialect) if plan.partition_file else {}

@@ -78,6 +78,7 @@ def test_the_sequence_table_gives_numbers_and_classes(store, raw, stored, notes)
         ("sequence,y\na.csv,1\nb.csv,2\n", "lists a.csv, b.csv, but the sequences are named a, b"),
         ("sequence,y,Y\na,1,2\nb,1,2\n", "several columns called y"),
         ("sequence,subject,w\na,P1,1\nb,P2,2\n", "--label y matches nothing. The files offer: .*w"),
+        ("sequence,y\na,1\nb,2\nc,1 or 2\n", "line 4: '1 or 2' .* pass --missing"),
         ("sequence,y\na,1\nb,-999\n", "far from its other values"),
     ],
 )
