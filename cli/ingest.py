@@ -23,6 +23,7 @@ def ingest(path: str, dataset: str, output: str | None, **options: Any) -> None:
     \b
     Examples:
       affstore ingest ratings.csv --dataset study --label arousal --label valence
+      affstore ingest imu --dataset moves --label state --units 0.5 --window 2 --functionals mean,sd
       affstore ingest UNBC-McMaster --dataset pain
       affstore ingest lab --dataset lab --feature-files 'face/{subject}_{trial}.csv' \\
           --label-files 'ratings/{subject}_{trial}_{dimension}.txt' --dry-run
