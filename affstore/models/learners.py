@@ -106,9 +106,7 @@ def fit_learner(
         penalty = CONTEXT_PENALTY if has_context else 1
         return Learner(fit_logistic(vectors, levels, weights, penalty), seen, n_levels)
     if kind == "boosting":
-        trees = fit_trees(
-            vectors, classes, weights, classes=len(seen), cautious=has_context, seed=config.seed
-        )
+        trees = fit_trees(vectors, classes, weights, classes=len(seen), seed=config.seed)
         return Learner(trees, seen, n_levels)
     estimator = new_estimator(kind, config)
     if weights is None:

@@ -51,6 +51,6 @@ def fit_regressor(
     if kind in ("logistic", "unit-logistic"):
         return Regressor(fit_ridge(vectors, scaled[:, None], _RIDGE_PENALTY if has_context else 1), mean, sd)
     if kind == "boosting":
-        trees = fit_trees(vectors, scaled, None, classes=None, cautious=has_context, seed=config.seed)
+        trees = fit_trees(vectors, scaled, None, classes=None, seed=config.seed)
         return Regressor(trees, mean, sd)
     return Regressor(new_estimator(kind, config).fit(vectors, scaled), mean, sd)

@@ -18,12 +18,16 @@ from affstore.models.data import Labels, Sequences, number_subjects, offsets_of,
 from affstore.models.metrics import unweighted_accuracy, weighted_accuracy
 from affstore.models.validation import Validation, clear_winner, jackknifed
 
-_ALL = ("unit-logistic", "logistic", "boosting")
+_WITH_ONE_LOGISTIC = (("logistic", "boosting"), ("logistic",), ("boosting",))
 # What is tried for each option. The first values make the fixed config.
 CANDIDATES: dict[str, Sequence[Any]] = {
     "scale": ("standard", "subject", "sequence"),
     "context": ((5, 17, 65), (), (5, 17), (17, 65, 257), (65, 257, 1025)),
-    "classifier": (_ALL, _ALL[1:], _ALL[:2], *((kind,) for kind in _ALL)),
+    "classifier": (
+        ("unit-logistic", "logistic", "boosting"),
+        ("unit-logistic", "logistic"),
+        *_WITH_ONE_LOGISTIC,
+    ),
     "evidence_weight": (0.3, 1.0, 0.1),
     "smoothing": (1.0, 0.3, 0.0),
     "run_lengths": (True, False),
@@ -100,8 +104,8 @@ def _validated(validation: Validation, fixed: ModelConfig, space: Space, groups:
         best = best_of(best, options)
     best = replace(best, classifier=fixed.classifier)
     if not best.context and len(space["classifier"]) > 1:  # the two logistic regressions are then one
-        space = space | {"classifier": [own for own in space["classifier"] if "unit-logistic" not in own]}
-        best = replace(best, classifier=space["classifier"][0])
+        space = space | {"classifier": list(_WITH_ONE_LOGISTIC)}
+        best = replace(best, classifier=_WITH_ONE_LOGISTIC[0])
     for options in _LATER_STEPS:
         best = best_of(best, options)
     basis = (
@@ -115,6 +119,8 @@ def _validated(validation: Validation, fixed: ModelConfig, space: Space, groups:
 def _space(data: Sequences, rated: np.ndarray, labels: Labels, given: Mapping[str, Any]) -> Space:
     """The candidates that the data and the given options leave."""
     space = {name: list(CANDIDATES[name]) for name in searchable(given.get("target", "level"))}
+    if labels.values is not None:  # ratings change too slowly for one unit to tell much
+        space["classifier"] = list(_WITH_ONE_LOGISTIC)
     subjects = len(np.unique(number_subjects(data.subjects)[rated]))
     are_clips = (
         sequence_levels(labels.levels[data.per_unit(rated)], offsets_of(data.lengths[rated])) is not None

@@ -37,10 +37,9 @@ def fit_trees(
     weights: np.ndarray | None,
     *,
     classes: int | None,
-    cautious: bool,
     seed: int,
 ) -> Trees:
-    """`targets` are classes from 0, or values if `classes` is None. `cautious` grows small, varied trees."""
+    """`targets` are classes from 0, or values if `classes` is None."""
     try:
         import lightgbm
     except OSError as error:
@@ -53,10 +52,11 @@ def fit_trees(
         "num_class": classes if classes and classes > 2 else 1,
         "learning_rate": 0.2,
         "lambda_l2": 1,
-        "num_leaves": 6 if cautious else 31,
-        "feature_fraction": 0.2 if cautious else 1,
-        "max_bin": 31 if cautious else 63,
-        "bin_construct_sample_cnt": 2000 if cautious else 10_000,
+        # Small, varied trees carry over to new people best. Large ones learn who each training subject is.
+        "num_leaves": 4,
+        "feature_fraction": min(1, max(0.2, 8 / vectors.shape[1])),
+        "max_bin": 31,
+        "bin_construct_sample_cnt": 2000,
         "seed": seed % 2**31,
         # One thread gives the same trees on any machine, and more mostly wait on samples this small.
         "num_threads": 1,
@@ -65,7 +65,7 @@ def fit_trees(
     }
     data = lightgbm.Dataset(vectors, targets, weight=weights, params=settings)
     # No early stopping, which would validate on units next in time to those it was fitted on.
-    return Trees.of(lightgbm.train(settings, data, 50, keep_training_booster=True))
+    return Trees.of(lightgbm.train(settings, data, 80, keep_training_booster=True))
 
 
 def _flattened(root: dict[str, Any]) -> np.ndarray:

@@ -7,7 +7,6 @@ and a classifier is fitted once for each scaling and context, whichever ensemble
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,9 +25,8 @@ from affstore.models.systems import Prediction, system_class
 from affstore.models.vectors import Vectors, context_after
 
 INNER_FOLDS = 3
-_FITTED_UNITS = 4000  # for each inner fold; units close in time add little to one another
+_FITTED_UNITS = 6000  # for each inner fold; units close in time add little to one another
 _SCORED_UNITS, _BLOCK = 50_000, 500  # a larger training side is sampled, in blocks of consecutive units
-Candidate = TypeVar("Candidate", bound=Hashable)
 
 
 class Validation:
@@ -133,17 +131,18 @@ class Validation:
         return fitted.output(answers, hmm.prior)
 
 
-def clear_winner(incumbent: Candidate, scores: Mapping[Candidate, tuple[float, np.ndarray]]) -> Candidate:
-    """The candidate whose gain over the incumbent, less that gain's standard error, is largest and above 0.
+def clear_winner(incumbent: int, scores: Mapping[int, tuple[float, np.ndarray]]) -> int:
+    """The best of the candidates whose gain over the incumbent exceeds its standard error, if there is one.
 
     Each has its pooled score, and the scores with each group left out, from which the jackknife works.
     """
-
-    def clear_gain(candidate: Candidate) -> float:
-        (own, own_rest), (other, other_rest) = scores[candidate], scores[incumbent]
-        return float(own - other - (own_rest - other_rest).std() * np.sqrt(len(own_rest) - 1))
-
-    return max([incumbent, *scores], key=clear_gain)
+    bar, bar_rest = scores[incumbent]
+    clear = [
+        candidate
+        for candidate, (own, rest) in scores.items()
+        if own - bar > (rest - bar_rest).std() * np.sqrt(len(rest) - 1)
+    ]
+    return max(clear, key=lambda candidate: scores[candidate][0], default=incumbent)
 
 
 def jackknifed(tallies: np.ndarray, score: Callable[[np.ndarray], np.ndarray]) -> tuple[float, np.ndarray]:
