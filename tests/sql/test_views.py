@@ -83,6 +83,29 @@ def test_subject_scores_agree_with_the_predictions(lab):
         assert row["wa"] == pytest.approx((own["level"] == own["predicted"]).mean())
 
 
+def test_a_run_on_values_has_its_own_columns_after_those_of_levels(lab, table):
+    flat = pl.when(subject="S01").then(0.1).otherwise("arousal")
+    lab.ingest(table.with_columns(arousal=flat).drop("valence"), "e", label="arousal")
+    lab.train("e", system="one-stage", cv=2, target="value")
+    units, (result,), scores = (
+        lab.sql("from predictions"),
+        lab.sql("from results").to_dicts(),
+        lab.sql("from subject_scores"),
+    )
+    assert scores.columns[7:] == ["wa", "ua", "units", "levels", "ccc", "pearson", "rmse"]
+    assert (units.columns[-1], list(result)[18], result["target"]) == ("value", "target", "value")
+    assert sorted(units["value"]) == sorted(lab.sql("from labels where dataset = 'e'")["value"])
+    assert len(scores) == 8 and lab.sql("from subject_confusions").is_empty()
+    for row in [result, *scores.to_dicts()]:
+        own = units.filter(subject=row["subject"]) if "subject" in row else units
+        x, y = own["value"].to_numpy(), own["expected_value"].to_numpy()
+        ccc = 2 * np.cov(x, y, ddof=0)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2)
+        pearson = np.corrcoef(x, y)[0, 1] if np.ptp(x) else None
+        assert [row[name] for name in ("wa", "ua", "units", "ccc", "pearson", "rmse")] == pytest.approx(
+            [None, None, len(x), ccc, pearson, np.sqrt(np.mean((x - y) ** 2))]
+        )
+
+
 def test_a_missing_cell_is_null_so_averages_are_right(store):
     store.ingest(pl.DataFrame({"a": [1.0, np.nan, 3.0, np.inf], "b": 1.5}), "d")
     assert store.sql("select avg(vector[1]), count(vector[1]) from features('d')").row(0) == (2, 2)
