@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from affstore.tracking.tracker import Run
 
 log = logging.getLogger("affstore")
-_WITHDRAWN = (
-    "A subject was withdrawn after this run, so its scores here are over the others, and it has no CCC."
-)
+_WITHDRAWN = "A subject was withdrawn after this run, so its scores here are over the others."
+# A run on levels keeps nothing for each subject from which these could be worked out again.
+_LOST = ("ccc", "sequence_wa", "sequence_ua")
+_WITHDRAWN_FROM_LEVELS = f"{_WITHDRAWN} It has no CCC and no scores by sequence."
 
 
 def remove_runs(runs: Runs, dataset: str, references: Sequence[str]) -> pl.DataFrame:
@@ -93,22 +94,26 @@ def withdraw(runs: Runs, name: str, subjects: Sequence[str]) -> pl.DataFrame:
 
 def _without(row: dict[str, Any], subjects: Collection[str]) -> dict[str, Any]:
     """A result over its other subjects. The old totals would give a person's counts away."""
-    from affstore.models import metrics
+    from affstore.models import agreement, metrics
 
     kept = [place for place, name in enumerate(row["subjects"]) if name not in subjects]
     if len(kept) == len(row["subjects"]) or not kept:
         return row | {"subjects": row["subjects"] if kept else []}
-    confusions = np.array(row["subject_confusions"])[kept]
     names = [row["subjects"][place] for place in kept]
+    if row["target"] == "value":
+        moments, warning = np.array(row["subject_moments"])[kept], _WITHDRAWN
+        scores = agreement.summary(moments) | {"subject_moments": moments.tolist()}
+    else:
+        confusions, warning = np.array(row["subject_confusions"])[kept], _WITHDRAWN_FROM_LEVELS
+        scores = metrics.summary(confusions.sum(axis=0)) | {"subject_confusions": confusions.tolist()}
     return (
         row
-        | metrics.summary(confusions.sum(axis=0))
+        | dict.fromkeys(_LOST)
+        | scores
         | {
             "subjects": names,
-            "subject_confusions": confusions.tolist(),
             "scored": digest([row["scored"], names]),
-            "ccc": None,
-            "warnings": list(dict.fromkeys([*(row["warnings"] or ()), _WITHDRAWN])),
+            "warnings": list(dict.fromkeys([*(row["warnings"] or ()), warning])),
         }
     )
 

@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import f1_score
 
 from affstore import NotFoundError, Store
 
@@ -175,6 +177,27 @@ def test_a_withdrawn_subject_is_in_no_table_and_the_models_that_hold_them_are_na
     cli(*command[1:])
     assert len(list(lab.path.rglob("model.json"))) == 1
     assert "Unknown subject 'S007'" in cli("rm", "d", "--subject", "S007", code=1).stderr
+
+
+def test_no_score_of_values_or_of_clips_keeps_a_withdrawn_subject(lab, table):
+    clips = table.drop("valence").with_columns(pl.col("arousal").first().over("sequence"))
+    lab.ingest(clips, "e", label="arousal")
+    assert lab.train("e", cv=2, system="one-stage")["sequence_ua"].item() is not None
+    lab.train("e", cv=2, system="one-stage", target="value")
+    lab.rm("e", subject="S07")
+    levels, values = lab.sql("from stored_results order by target").to_dicts()
+    units = lab.sql("from predictions where run_id = ?", [levels["run_id"]])
+    assert levels["macro_f1"] == pytest.approx(f1_score(units["level"], units["predicted"], average="macro"))
+    assert [levels[name] for name in ("ccc", "sequence_wa", "sequence_ua")] == [None] * 3
+    units = lab.sql("from predictions where run_id = ?", [values["run_id"]])
+    x, y = units["value"].to_numpy(), units["expected_value"].to_numpy()
+    ccc = 2 * np.cov(x, y, ddof=0)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2)
+    assert [values[name] for name in ("units", "ccc", "pearson", "rmse")] == pytest.approx(
+        [7 * 240, ccc, np.corrcoef(x, y)[0, 1], np.sqrt(np.mean((x - y) ** 2))]
+    )
+    means = units.group_by("subject").agg(pl.col("value").mean())
+    found = {name: own[1] for name, own in zip(values["subjects"], values["subject_moments"], strict=True)}
+    assert "S07" not in found and found == pytest.approx(dict(means.rows()))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
