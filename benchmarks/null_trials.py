@@ -1,10 +1,13 @@
 """How often `compare` finds a difference that is not there, and one that is, on simulated subjects.
 
-    python benchmarks/null_trials.py [--trials 1000] [--seed 1] [--all]
+    python benchmarks/null_trials.py [--trials 1000] [--seed 1] [--all | --values]
 
 A trial draws new subjects, and scores system a on two feature sets that are equally good. Every fourth trial
 adds a better set, for power. An interval should cover the mean over all trials. On a fixed split, the models
 are fitted once and only the scored subjects are new, because the test there is about the fitted models.
+
+For values, the model is a plain ridge regression whose answers are given the ratings' spread, and not one of
+affstore's systems. In the design named "unlike" no model is fitted: the predictions themselves are drawn.
 """
 
 import argparse
@@ -14,7 +17,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from affstore import MultiStageClassifier
-from affstore.experiments.significance import SCORES, Tally, interval, paired
+from affstore.experiments.significance import interval, paired
+from affstore.experiments.tallies import NAMES, LevelTally, ValueTally
+from affstore.models.agreement import moments
 
 FEATURES = 4
 TRAINING_SUBJECTS = 12  # of a fixed split
@@ -59,6 +64,30 @@ MORE_DESIGNS = [
     Design("one label, 12 subjects, informative", 12, 5, signal=1),
     Design("one label, 16 subjects, unbalanced", 16, 5, shares=(0.75, 0.25), lengths=(5, 40)),
     Design("changing, 6 subjects, informative", 6, 5, True, lengths=(40, 40), signal=0.5),
+]
+
+
+@dataclass(frozen=True)
+class ValueDesign:
+    name: str
+    subjects: int
+    folds: int
+    between: float  # the share of the ratings' variance that is between subjects
+    lengths: tuple[int, int] = (40, 40)
+    spread: float = 0.0  # the SD of the logarithm of a subject's own SD
+    signal: float = 0.3  # what a rating of 1 adds to each feature
+    gain: float = 0.5
+    unlike: bool = False  # whether the equal runs err in different ways
+
+
+VALUE_DESIGNS = [
+    ValueDesign("values, 12 subjects", 12, 5, 0.3),
+    ValueDesign("values, 30 subjects", 30, 5, 0.3, gain=0.3),
+    ValueDesign("values, 6 subjects", 6, 5, 0.3, gain=1),
+    ValueDesign("one value, 12 subjects, uninformative", 12, 5, 1, signal=0, gain=1.5),
+    ValueDesign("values, 16 subjects, uneven", 16, 5, 0.3, (10, 100), 0.6),
+    ValueDesign("split, values, 8 subjects, uneven", 8, 0, 0.3, (10, 100), 0.6),
+    ValueDesign("split, values, 12 subjects, unlike", 12, 0, 0.3, gain=0.2, unlike=True),
 ]
 
 
@@ -125,39 +154,99 @@ def simulate(design, trials, seed):
         yield runs
 
 
-def significant(pairs, score, name):
-    return np.mean([paired(*pair, score)[name] < 0.05 for pair in pairs])
+def draw_ratings(design, count, random):
+    """Each subject's ratings, which change every five units."""
+    own = np.sqrt(1 - design.between) * random.lognormal(0, design.spread, count)
+    return [
+        np.sqrt(design.between) * random.normal() + sd * random.normal(size=n).repeat(5)[:n]
+        for n, sd in zip(random.integers(*design.lengths, count, endpoint=True), own, strict=True)
+    ]
 
 
-def covered(tallies, score):
+def regress(features, ratings):
+    """Returns the fitted model as a function."""
+    centre = features.mean(axis=0)
+    centred = features - centre
+    weights = np.linalg.solve(centred.T @ centred + np.eye(FEATURES), centred.T @ ratings)
+    weights *= ratings.std() / (centred @ weights).std()
+    return lambda new: ratings.mean() + (new - centre) @ weights
+
+
+def draw_unlike(design, ratings, subjects, random):
+    """One run errs by an offset for each subject, and the others by as much noise on each unit."""
+    offsets, noise = random.normal(size=design.subjects)[subjects], random.normal(size=(2, len(ratings)))
+    better = 0.5 + design.gain
+    return [0.5 * ratings + 0.8 * offsets, 0.5 * ratings + 0.8 * noise[0], better * ratings + 0.7 * noise[1]]
+
+
+def simulate_values(design, trials, seed):
+    """As `simulate`, with moments for confusions."""
+    random = np.random.default_rng([seed, *design.name.encode()])
+    signals = (design.signal, design.signal, design.signal + design.gain)
+    fitted = draw_ratings(design, TRAINING_SUBJECTS, random)
+    models = {
+        signal: regress(np.vstack(draw_features(fitted, signal, random)), np.concatenate(fitted))
+        for signal in signals[1:]
+    }
+
+    def predict(own, ratings, subjects, signal):
+        features, answers = np.vstack(draw_features(own, signal, random)), np.empty(len(ratings))
+        for fold in range(design.folds):
+            out = subjects % design.folds == fold
+            answers[out] = regress(features[~out], ratings[~out])(features[out])
+        return answers if design.folds else models[signal](features)
+
+    for trial in range(trials):
+        own = draw_ratings(design, design.subjects, random)
+        ratings, subjects = np.concatenate(own), np.repeat(np.arange(len(own)), [len(y) for y in own])
+        runs = (
+            draw_unlike(design, ratings, subjects, random)
+            if design.unlike
+            else [predict(own, ratings, subjects, signal) for signal in signals]
+        )
+        yield [moments(ratings, answers, subjects) for answers in runs[: 2 if trial % 4 else 3]]
+
+
+def percent(outcomes):
+    return f"{100 * np.mean(outcomes):.1f}" if outcomes else "-"
+
+
+def significant(tests, name):
+    return percent([test[name] < 0.05 for test in tests if test[name] is not None])
+
+
+def covered(values, bounds):
     """Of the intervals that are given, the share that hold the mean over the trials."""
-    truth = np.mean([tally.shares(score).sum() for tally in tallies])
-    bounds = [interval(tally, score) for tally in tallies]
-    return np.mean([low <= truth <= high for low, high in bounds if low is not None])
+    truth = np.mean(values)
+    return percent([low <= truth <= high for low, high in bounds if low is not None])
 
 
-def pair_up(trials, *, cross_validated):
+def pair_up(kind, trials, *, cross_validated):
     """The pairs of equal runs, and the pairs of a better run and a worse."""
     tallies = [
-        [Tally.of(range(len(counts)), counts, cross_validated=cross_validated) for counts in runs]
+        [kind.of(range(len(counts)), counts, cross_validated=cross_validated) for counts in runs]
         for runs in trials
     ]
     return [runs[:2] for runs in tallies], [(runs[2], runs[0]) for runs in tallies if len(runs) == 3]
 
 
-def rows(design, trials):
-    now, plain = (pair_up(trials, cross_validated=flag) for flag in (design.folds > 0, False))
-    for score in SCORES:
-        cells = [design.name, score.upper()]
-        for before, after in zip(plain, now, strict=True):
-            cells += [
-                " → ".join(f"{100 * significant(pairs, score, name):.1f}" for pairs in (before, after))
-                for name in ("p", "p_wilcoxon")
+def rows(design, count, seed):
+    kind, draw = (ValueTally, simulate_values) if isinstance(design, ValueDesign) else (LevelTally, simulate)
+    trials = list(draw(design, count, seed))
+    plain, now = (pair_up(kind, trials, cross_validated=flag) for flag in (False, design.folds > 0))
+    for score in kind.scores:
+        rates, coverages = [], []
+        for plain_pairs, pairs in zip(plain, now, strict=True):
+            before, after = ([paired(*pair, score) for pair in own] for own in (plain_pairs, pairs))
+            rates += [f"{significant(before, p)} → {significant(after, p)}" for p in ("p", "p_wilcoxon")]
+            runs = [run for run, _ in pairs]
+            coverages += [
+                covered([run.jackknife(score).value for run in runs], [interval(run, score) for run in runs]),
+                covered(
+                    [test["difference"] for test in after], [(test["low"], test["high"]) for test in after]
+                ),
             ]
-        for pairs in now:
-            runs, gains = [run for run, _ in pairs], [run - other for run, other in pairs]
-            cells += [f"{100 * covered(tallies, score):.1f}" for tallies in (runs, gains)]
-        yield cells
+        yield [design.name, NAMES[score], *rates, *coverages]
 
 
 def main():
@@ -165,6 +254,7 @@ def main():
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1, help="the method was chosen on seed 0")
     parser.add_argument("--all", action="store_true", help="add four designs, which take half as long again")
+    parser.add_argument("--values", action="store_true", help="only the designs with values, which are quick")
     options = parser.parse_args()
     logging.getLogger("affstore").setLevel(logging.ERROR)  # some simulated people are far from all the others
     if options.trials < 1 or options.seed < 0:
@@ -172,8 +262,9 @@ def main():
     print(f"Percentages of {options.trials:,} trials, or of every fourth where one run is better.")
     print("An arrow leads from the test that takes subjects as independent to the test that is used.\n")
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
-    for design in DESIGNS + (MORE_DESIGNS if options.all else []):
-        for cells in rows(design, list(simulate(design, options.trials, options.seed))):
+    levels = [] if options.values else DESIGNS + (MORE_DESIGNS if options.all else [])
+    for design in levels + VALUE_DESIGNS:
+        for cells in rows(design, options.trials, options.seed):
             print("|", " | ".join(cells), "|", flush=True)
 
 

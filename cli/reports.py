@@ -33,7 +33,8 @@ def compare(run: str, other: str, output: str | None, **options: Any) -> None:
     """Test RUN minus OTHER over subjects, for two runs on the same units.
 
     RUN:K chooses a k of a sweep's run. low and high bound 95% intervals, p is from a paired test that allows
-    for cross-validation, and better and worse count subjects.
+    for cross-validation, and better and worse count subjects. Runs on levels have a row for WA and UA, and
+    runs on values for CCC, Pearson's r and RMSE.
 
     \b
     Example:

@@ -7,36 +7,41 @@ from typing import Any
 
 from affstore.errors import NotFoundError, OptionError, listing
 from affstore.experiments.references import Runs, split_k
-from affstore.experiments.significance import Tally
+from affstore.experiments.request import default_params
+from affstore.experiments.tallies import LevelTally, ValueTally
 from affstore.options.declaration import defaults
 from affstore.options.training import ModelOptions
 from affstore.warehouse.queries import Queries
 
 Row = dict[str, Any]  # of `stored_results`: a run, or one k of a sweep's run
-_LARGE = "confusion, subjects, subject_confusions, emissions"
+_LARGE = "confusion, subjects, subject_confusions, subject_moments, emissions"
 
 
 def result_rows(queries: Queries) -> list[Row]:
     """Every row, oldest first, without the columns that `add_counts` reads."""
     query = f"SELECT * EXCLUDE ({_LARGE}) FROM stored_results ORDER BY finished, dimension, run_id, k_min"
-    return [
-        row | {"options": json.loads(row["options"]), "request": json.loads(row["request"] or row["options"])}
-        for row in queries.rows(query).to_dicts()
-    ]
+    rows, usual = queries.rows(query).to_dicts(), default_params("-")
+    for row in rows:
+        # An option that an older run did not log had its default.
+        unlogged = {} if row["command"] == "score" else usual
+        for name, text in (("request", row["request"] or row["options"]), ("options", row["options"])):
+            row[name] = unlogged | json.loads(text)
+        row["target"] = row["target"] or "level"
+    return rows
 
 
 def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
-    """Give each row its confusions, its emissions and a `tally`."""
+    """Give each row its confusion, its emissions and a `tally`."""
     wanted = {(row["run_id"], row["k_min"]): row for row in rows}
     found = queries.rows(
         f"SELECT run_id, k_min, {_LARGE} FROM stored_results WHERE list_contains(?, run_id || ':' || k_min)",
         [[f"{run_id}:{k}" for run_id, k in wanted]],
     )
     for counts in found.iter_rows(named=True):
-        row, by_subject = wanted[counts["run_id"], counts["k_min"]], counts.pop("subject_confusions")
-        row.update(
-            counts, tally=Tally.of(counts["subjects"], by_subject, cross_validated=is_cross_validated(row))
-        )
+        row, subjects = wanted[counts["run_id"], counts["k_min"]], counts["subjects"]
+        confusions, moments = counts.pop("subject_confusions"), counts.pop("subject_moments")
+        of = ValueTally.of if row["target"] == "value" else LevelTally.of
+        row.update(counts, tally=of(subjects, moments or confusions, cross_validated=is_cross_validated(row)))
 
 
 def is_cross_validated(row: Row) -> bool:

@@ -7,67 +7,27 @@ benchmarks/null_trials.py measures the error rates.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import sqrt
+from math import inf, isnan, sqrt
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-SCORES = ("wa", "ua")
+from affstore.experiments.tallies import Jackknife, Tally, ValueTally
+
 FEWEST_SUBJECTS = 6  # With five, even a clean sweep has a two-sided p of 2 / 32.
-_FEWEST_AT_A_LEVEL = 3
 _MOST_EXACT = 14
 # Nadeau and Bengio's (2003) factor for the variance under K-fold cross-validation, 1 + K / (K - 1), at the
 # default of five folds. It changes little with more.
 _INFLATION = 2.25
+# Each score runs from here to 1. The others are errors, which have no upper end and are better when lower.
+_LOWEST = {"wa": 0.0, "ua": 0.0, "ccc": -1.0, "pearson": -1.0}
 Interval = tuple[float, float] | tuple[None, None]
 
 
-@dataclass(frozen=True)
-class Tally:
-    """One run's held-out units, and those that it got right. Both have shape (subjects, levels present)."""
-
-    subjects: list[str | None]
-    hits: np.ndarray
-    units: np.ndarray
-    cross_validated: bool = True
-    is_difference: bool = False
-
-    @classmethod
-    def of(cls, subjects: Sequence[str | None], confusions: Any, *, cross_validated: bool = True) -> "Tally":
-        """`cross_validated` is False if no scored subject was fitted on, as on a fixed split."""
-        counts = np.asarray(confusions)
-        present = counts.sum(axis=(0, 2)) > 0
-        hits, units = counts.diagonal(0, 1, 2)[:, present], counts.sum(axis=2)[:, present]
-        return cls(list(subjects), hits, units, cross_validated)
-
-    def __sub__(self, other: "Tally") -> "Tally":
-        """Both scores are linear in the hits, so the score of this difference is the difference in score."""
-        either = self.cross_validated or other.cross_validated
-        return replace(self, hits=self.hits - other.hits, cross_validated=either, is_difference=True)
-
-    def shares(self, score: str) -> np.ndarray:
-        """What each subject adds to the pooled score."""
-        if score == "wa":
-            return self.hits.sum(axis=1) / self.units.sum()
-        return (self.hits / self.units.sum(axis=0)).mean(axis=1)
-
-    def own(self, score: str) -> np.ndarray:
-        """Each subject's own score. Their UA is over the levels that they show."""
-        if score == "wa":
-            return self.hits.sum(axis=1) / self.units.sum(axis=1)
-        return (self.hits / np.maximum(self.units, 1)).sum(axis=1) / (self.units > 0).sum(axis=1)
-
-    @property
-    def enough(self) -> bool:
-        return len(self.subjects) >= FEWEST_SUBJECTS
-
-    @property
-    def rarest(self) -> int:
-        """How many subjects show the level that the fewest show."""
-        return int((self.units > 0).sum(axis=0).min())
+def enough(tally: Tally) -> bool:
+    return len(tally.subjects) >= FEWEST_SUBJECTS
 
 
 def caveats(tally: Tally, group: str = "subject") -> list[str]:
@@ -78,52 +38,57 @@ def caveats(tally: Tally, group: str = "subject") -> list[str]:
             "person is in two sequences, use `compare --group-by sequence` on runs from `train`."
         ]
     notes = ["The sequences whose subject is unknown count as one subject."] if None in tally.subjects else []
-    if not tally.enough:
-        notes.append(
-            f"There is no interval and no p: too few {group}s were scored ({len(tally.subjects)}, and "
-            f"{FEWEST_SUBJECTS} are needed). If the dataset has more, --cv scores them all."
-        )
-    elif tally.rarest < _FEWEST_AT_A_LEVEL:
-        notes.append(f"UA has no interval, because one level occurs in only {tally.rarest} {group}(s).")
-    return notes
+    if enough(tally):
+        return notes + [note for score in tally.scores if (note := tally.obstacle(score, group))]
+    return [
+        *notes,
+        f"There is no interval and no p: too few {group}s were scored ({len(tally.subjects)}, and "
+        f"{FEWEST_SUBJECTS} are needed). If the dataset has more, --cv scores them all.",
+    ]
 
 
 def interval(tally: Tally, score: str) -> Interval:
-    """The 95% interval of a pooled score, or of a difference between two."""
-    if not tally.enough or (score == "ua" and tally.rarest < _FEWEST_AT_A_LEVEL):
+    """The 95% interval of a pooled score."""
+    if not enough(tally) or tally.obstacle(score):
         return None, None
-    (value, variance, freedom), count = _estimate(tally, score), len(tally.subjects)
-    # A small sample often lacks the rare subject on whom a good run fails, and then looks too steady.
-    # So imagine one more subject, who scores a half, or gains nothing.
-    imagined = 0 if tally.is_difference else 0.5
-    variance += ((value - imagined) / count) ** 2
-    reach = float(stats.t.ppf(0.975, freedom)) * sqrt(variance * (_INFLATION if tally.cross_validated else 1))
-    if tally.is_difference:
-        return max(value - reach, -1.0), min(value + reach, 1.0)
-    # A score near 0 or 1 errs mostly to one side. Wilson's interval allows for that, given the number of
+    estimate = tally.jackknife(score)
+    if score not in _LOWEST:  # Wilson's interval below, in the limit where the upper end is far away.
+        pull = _reach(estimate, 0, tally.cross_validated) ** 2 / (estimate.value or 1)
+        centre, half = estimate.value + pull / 2, sqrt(pull * estimate.value + pull**2 / 4)
+        return centre - half, centre + half
+    lowest, width, count = _LOWEST[score], 1 - _LOWEST[score], len(tally.subjects)
+    value = min(max((estimate.value - lowest) / width, 0), 1)
+    reach = _reach(estimate, lowest + width / 2, tally.cross_validated) / width
+    # A score near an end errs mostly to one side. Wilson's interval allows for that, given the number of
     # independent units that would have this error. The imagined subject keeps that number above 0.
-    shrunk = (count * value + imagined) / (count + 1)
+    shrunk = (count * value + 0.5) / (count + 1)
     pull = reach**2 / (shrunk * (1 - shrunk))  # Wilson's z^2 / n
     centre, half = value + pull / 2, sqrt(pull * value * (1 - value) + pull**2 / 4)
-    return max((centre - half) / (1 + pull), 0.0), min((centre + half) / (1 + pull), 1.0)
+    low, high = max((centre - half) / (1 + pull), 0.0), min((centre + half) / (1 + pull), 1.0)
+    return lowest + width * low, lowest + width * high
 
 
 def paired(run: Tally, other: Tally, score: str) -> Mapping[str, Any]:
     """Test `run` minus `other`, which were scored on the same units."""
-    gain = run - other
-    shares, own = gain.shares(score), gain.own(score).round(12)
-    low, high = interval(gain, score)
-    p = p_wilcoxon = None
-    if gain.enough:
-        # Swapping a subject's two sets of predictions flips the sign of their share.
-        p, p_wilcoxon = sign_flip_p(shares), wilcoxon_p(own)
-        if gain.cross_validated:
-            # Those tests take the subjects as independent, so corrected t tests must agree with them. Alone,
-            # a t test would make too much of a few subjects whose gains happen to be alike.
-            p = max(p, _corrected_p(*_estimate(gain, score)))
-            p_wilcoxon = max(p_wilcoxon, _corrected_rank_p(own))
+    ours, theirs = run.jackknife(score), other.jackknife(score)
+    gain, cross_validated = ours - theirs, run.cross_validated or other.cross_validated
+    # An error is in the ratings' units, and what counts as a tie must not depend on those.
+    unit = 1.0 if score in _LOWEST else -(max(ours.value, theirs.value) or 1.0)
+    own = ((run.own(score) - other.own(score)) / unit).round(12)
+    own = own[~np.isnan(own)]
+    low = high = p = p_wilcoxon = None
+    if enough(run) and not (run.obstacle(score) or other.obstacle(score)):
+        reach, most = _reach(gain, 0, cross_validated), 1 - _LOWEST.get(score, -inf)
+        low, high = max(gain.value - reach, -most), min(gain.value + reach, most)
+    # These tests take the subjects as independent, so under cross-validation corrected t tests must agree
+    # with them. Alone, a t test would make too much of a few subjects whose gains happen to be alike.
+    if enough(run) and not isnan(gain.variance):
+        p = _permutation_p(run.swapped(other, score, _signs(len(run.subjects))) / unit)
+        p = max(p, _corrected_p(gain.value, gain.variance, gain.freedom) if cross_validated else 0)
+    if len(own) >= FEWEST_SUBJECTS and can_rank(run, other):
+        p_wilcoxon = max(wilcoxon_p(own), _corrected_rank_p(own) if cross_validated else 0)
     return {
-        "difference": float(shares.sum()),
+        "difference": None if isnan(gain.value) else gain.value,
         "low": low,
         "high": high,
         "p": p,
@@ -133,12 +98,13 @@ def paired(run: Tally, other: Tally, score: str) -> Mapping[str, Any]:
     }
 
 
-def sign_flip_p(differences: np.ndarray, *, one_tailed: bool = False) -> float:
-    """How often random signs give a sum as far from 0, or if `one_tailed` as high, as the observed one."""
-    sums, observed = _signs(len(differences)) @ differences, differences.sum()
-    if not one_tailed:
-        sums, observed = np.abs(sums), abs(observed)
-    return float(np.mean(sums >= observed - 1e-12))
+def can_rank(run: Tally, other: Tally) -> bool:
+    """Whether the subjects' own scores bear a signed-rank test.
+
+    The folds fit nearly the same model, and a lucky one follows every subject's ratings more closely. On
+    values the test then finds up to a fifth of equal methods different, even with the correction.
+    """
+    return not (isinstance(run, ValueTally) and (run.cross_validated or other.cross_validated))
 
 
 def wilcoxon_p(differences: np.ndarray, *, one_tailed: bool = False) -> float:
@@ -146,29 +112,37 @@ def wilcoxon_p(differences: np.ndarray, *, one_tailed: bool = False) -> float:
     rounded = differences.round(12)  # or rounding error would break ties
     kept = rounded[rounded != 0]
     if len(kept) <= _MOST_EXACT:  # exact even with ties, where SciPy's own enumeration is slow
-        return sign_flip_p(np.sign(kept) * stats.rankdata(np.abs(kept)), one_tailed=one_tailed)
+        ranks = np.sign(kept) * stats.rankdata(np.abs(kept))
+        return _permutation_p(_signs(len(ranks)) @ ranks, one_tailed=one_tailed)
     return float(stats.wilcoxon(kept, alternative="greater" if one_tailed else "two-sided").pvalue)
 
 
-def holm(ps: Sequence[float]) -> list[float]:
-    """Holm's correction of a family of p-values."""
-    order = np.argsort(ps)
-    corrected = np.maximum.accumulate(np.asarray(ps)[order] * np.arange(len(ps), 0, -1))
-    return np.minimum(corrected, 1)[np.argsort(order)].tolist()
+def holm(ps: Sequence[float | None]) -> list[float | None]:
+    """Holm's correction of a family of p-values. A test that has none is not in the family."""
+    order = sorted((p, place) for place, p in enumerate(ps) if p is not None)
+    corrected: list[float | None] = [None] * len(ps)
+    highest = 0.0
+    for rank, (p, place) in enumerate(order):
+        corrected[place] = highest = min(max(highest, float(p) * (len(order) - rank)), 1.0)
+    return corrected
 
 
-def _estimate(tally: Tally, score: str) -> tuple[float, float, float]:
-    """The pooled score, its variance from the jackknife over subjects, and the degrees of freedom."""
-    hits, units, count = tally.hits, tally.units, len(tally.subjects)
-    if score == "wa":  # which is the UA of a single level
-        hits, units = hits.sum(axis=1, keepdims=True), units.sum(axis=1, keepdims=True)
-    recalls, rest = hits.sum(axis=0) / units.sum(axis=0), units.sum(axis=0) - units
-    # A level that leaves with its only subject keeps its recall. Without it, the task would be easier.
-    left_out = np.where(rest > 0, (hits.sum(axis=0) - hits) / np.maximum(rest, 1), recalls).mean(axis=1)
-    # Where a few subjects hold most of the units, or of a level, the error rests on fewer than all.
-    weights = (units / units.sum(axis=0)).mean(axis=1)
-    freedom = max(float(1 / (weights**2).sum()) - 1, 1.0)
-    return float(recalls.mean()), float((count - 1) * left_out.var()), freedom
+def _reach(estimate: Jackknife, imagined: float, cross_validated: bool) -> float:
+    """Half the width of Student's 95% interval.
+
+    A small sample often lacks the rare subject on whom a good run fails, and then looks too steady. So
+    imagine one more subject, who scores in the middle of the range, has no error, or gains nothing.
+    """
+    variance = estimate.variance + ((estimate.value - imagined) / len(estimate.left_out)) ** 2
+    return float(stats.t.ppf(0.975, estimate.freedom)) * sqrt(
+        variance * (_INFLATION if cross_validated else 1)
+    )
+
+
+def _permutation_p(statistics: np.ndarray, *, one_tailed: bool = False) -> float:
+    """The share that are as far from 0, or if `one_tailed` as high, as the first. Undefined ones count."""
+    statistics = statistics if one_tailed else np.abs(statistics)
+    return float(np.mean(~(statistics < statistics[0] - 1e-12)))
 
 
 def _corrected_rank_p(differences: np.ndarray) -> float:

@@ -37,6 +37,13 @@ def left_out(groups: np.ndarray) -> np.ndarray:
     return _from_sums(centre, sums.sum(axis=0) - sums)
 
 
+def swapped(ours: np.ndarray, theirs: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two runs' pooled moments for each row of signs, where the groups with a -1 have changed sides."""
+    centre, sums = _sums(np.vstack([ours, theirs]))
+    middle, half = sums.sum(axis=0) / 2, signs @ (sums[: len(ours)] - sums[len(ours) :]) / 2
+    return _from_sums(centre, middle + half), _from_sums(centre, middle - half)
+
+
 def concordance(moments: np.ndarray) -> np.ndarray:
     """Lin's concordance correlation coefficient (CCC); NaN where both sides are the same constant."""
     _, mean, predicted_mean, variance, predicted_variance, covariance = np.moveaxis(moments, -1, 0)

@@ -37,11 +37,33 @@ def label_section(source: Source) -> Iterator[Part]:
             for row in source.described.values()
         ],
     )
-    yield _traces(source, described)
-    yield from _transitions(described)
-    yield from _run_lengths(source, described)
+    changing = [row for row in described if row["dimension"] in source.changing]
+    yield _clip_levels(source, [row for row in described if row["dimension"] not in source.changing])
+    if changing:
+        yield _traces(source, changing)
+        yield from _transitions(changing)
+        yield from _run_lengths(source, changing)
     if len(described) > 1:
         yield from _between_dimensions(source, described)
+
+
+def _clip_levels(source: Source, described: Sequence[Row]) -> Table:
+    return Table(
+        "sequence-levels",
+        "Dimensions on which no sequence changes its level, so that there are no transitions to show.",
+        [
+            {
+                "dimension": row["dimension"],
+                "level": name,
+                "sequences": source.runs.filter(dimension=row["dimension"], level=level)[
+                    "sequence"
+                ].n_unique(),
+                "share of units": row["shares"][level],
+            }
+            for row in described
+            for level, name in enumerate(row["levels"])
+        ],
+    )
 
 
 def _traces(source: Source, described: Sequence[Row]) -> Figure:
@@ -121,9 +143,9 @@ def _run_lengths(source: Source, described: Sequence[Row]) -> Iterator[Part]:
 def _between_dimensions(source: Source, described: Sequence[Row]) -> Iterator[Part]:
     yield Heading("Between dimensions")
     sizes = {row["dimension"]: len(row["levels"]) for row in described}
-    runs = {name: source.runs.filter(dimension=name) for name in sizes}
+    runs = {name: source.runs.filter(dimension=name) for name in sizes if name in source.changing}
     rows: list[Row] = []
-    for pair in combinations(sizes, 2):
+    for pair in combinations(runs, 2):
         binary = all(sizes[name] == 2 for name in pair)
         lengths = [
             runs[name].filter(pl.col("level") == 1 if binary else True)["length"].to_numpy() for name in pair
@@ -134,9 +156,8 @@ def _between_dimensions(source: Source, described: Sequence[Row]) -> Iterator[Pa
                 "other": pair[1],
                 "label runs": "higher level" if binary else "all levels",
             }
-            rows.append(row | mann_whitney(*lengths) | {"p (Holm)": None})
-    tested = [row for row in rows if row["p"] is not None]
-    for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
+            rows.append(row | mann_whitney(*lengths))
+    for row, p in zip(rows, holm([row["p"] for row in rows]), strict=True):
         row["p (Holm)"] = p
     yield Table(
         "label-run-tests",

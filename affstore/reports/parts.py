@@ -47,6 +47,12 @@ class Figure:
 Part = Heading | Note | Table | Figure
 
 
+def filled(records: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A table's records, without the columns that are empty throughout."""
+    names = [name for name in records[0] if any(one[name] is not None for one in records)] if records else []
+    return [{name: one[name] for name in names} for one in records]
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which SVG forbids and LaTeX obeys."""
     return "".join(ascii(one)[1:-1] if one < " " or one in _UNSAFE else one for one in text)

@@ -5,11 +5,11 @@ from statistics import fmean
 
 from affstore.errors import OptionError
 from affstore.experiments.references import Runs
-from affstore.experiments.results import Row, find_row, k_text, result_rows
-from affstore.experiments.significance import SCORES
+from affstore.experiments.results import Row, add_counts, find_row, k_text, result_rows
+from affstore.experiments.tallies import NAMES, LevelTally
 from affstore.options.training import SYSTEMS
-from affstore.reports.parts import Heading, Note, Part, Table
-from affstore.reports.setting_section import setting_section
+from affstore.reports.parts import Heading, Note, Part, Table, filled
+from affstore.reports.setting_section import setting_section, with_interval
 from affstore.reports.settings import Setting, settings_of
 from affstore.reports.source import Source
 
@@ -32,7 +32,7 @@ def runs_section(source: Source, runs: Runs, named: Sequence[str]) -> Iterator[P
         "settings",
         "A setting is a set of runs on the same data, with the same folds and options. Options that are "
         "not listed have their defaults. Only settings in the same group were scored on the same units and "
-        "levels.",
+        "labels.",
         [
             {
                 "setting": setting.number,
@@ -52,21 +52,29 @@ def runs_section(source: Source, runs: Runs, named: Sequence[str]) -> Iterator[P
         "sweep is shown at a k that its scores did not choose. Compare rows only within a group.",
         _side_by_side(current, groups),
     )
+    yield Table(
+        "value-scores",
+        "Held-out scores of the runs on values. CCC is Lin's concordance, with a 95% interval over subjects "
+        "where there are enough, and RMSE is in the ratings' units. Compare rows only within a group.",
+        _value_scores(source, current, groups),
+    )
     if earlier:
         yield Note(
-            f"{len(earlier)} setting(s) predate a change to the data or its levels. They have a table of "
+            f"{len(earlier)} setting(s) predate a change to the data or its levels. They have tables of "
             "their own and are in no figure. `affstore retrain RUN` repeats a run on today's data."
         )
         caption = "Scores from before the data or its levels changed."
         yield Table("earlier-scores", caption, _side_by_side(earlier, groups), folded=True)
+        caption = "Scores of runs on values from before the data changed."
+        yield Table("earlier-value-scores", caption, _value_scores(source, earlier, groups), folded=True)
     every = [
         {"setting": setting.number, "dimension": row["dimension"], "system": row["system"], "k": k_text(row)}
-        | {"WA": row["wa"], "UA": row["ua"], "majority WA": row["majority_wa"], "CCC": row["ccc"]}
+        | {name: row[score] for score, name in NAMES.items()}
         | {"units": row["units"], "command": row["command"], "run": row["run_id"][:12]}
         for setting in reversed(settings)
         for row in setting.rows
     ]
-    yield Table("all-results", "Every result, with the start of its run id.", every, folded=True)
+    yield Table("all-results", "Every result, with the start of its run id.", filled(every), folded=True)
     if len(detailed) < len(current):
         yield Note(
             f"{len(detailed)} of {len(current)} current settings follow in detail. `--run RUN` chooses "
@@ -127,7 +135,24 @@ def _unit_groups(settings: Sequence[Setting]) -> dict[int, int]:
     return numbers
 
 
+def _value_scores(source: Source, settings: Sequence[Setting], groups: dict[int, int]) -> list[Row]:
+    listed = [(one.number, row) for one in settings if one.target == "value" for row in one.listed]
+    listed.sort(
+        key=lambda pair: (groups[pair[0]], pair[1]["dimension"], pair[0], SYSTEMS.index(pair[1]["system"]))
+    )
+    if listed:
+        add_counts(source.queries, [row for _, row in listed])
+    return [
+        {"group": groups[number], "dimension": row["dimension"], "setting": number}
+        | {"system": row["system"], "k": k_text(row)}
+        | with_interval(row, "ccc")
+        | {NAMES[score]: row[score] for score in ("pearson", "rmse")}
+        for number, row in listed
+    ]
+
+
 def _side_by_side(settings: Sequence[Setting], groups: dict[int, int]) -> list[Row]:
+    settings = [setting for setting in settings if setting.target == "level"]
     dimensions = sorted({name for setting in settings for name in setting.shown})
     table = []
     for setting in sorted(settings, key=lambda setting: groups[setting.number]):
@@ -143,12 +168,12 @@ def _side_by_side(settings: Sequence[Setting], groups: dict[int, int]) -> list[R
                 "k": k_text(one),
             }
             line |= {
-                f"{score.upper()}: {name}": found.get(name, {}).get(score)
+                f"{NAMES[score]}: {name}": found.get(name, {}).get(score)
                 for name in dimensions
-                for score in SCORES
+                for score in (*LevelTally.scores, "sequence_wa", "sequence_ua")
             }
-            for score in SCORES if len(dimensions) > 1 else ():
+            for score in LevelTally.scores if len(dimensions) > 1 else ():
                 whole = len(found) == len(dimensions)
-                line[f"mean {score.upper()}"] = fmean(row[score] for row in found.values()) if whole else None
+                line[f"mean {NAMES[score]}"] = fmean(row[score] for row in found.values()) if whole else None
             table.append(line)
-    return table
+    return filled(table)

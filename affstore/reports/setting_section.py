@@ -5,16 +5,19 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 
 from affstore.experiments.observations import observation_names
 from affstore.experiments.results import Row, add_counts, k_text, system_name
-from affstore.experiments.significance import SCORES, caveats, holm, interval, paired
+from affstore.experiments.significance import caveats, enough, holm, interval, paired
+from affstore.experiments.tallies import NAMES, LevelTally
 from affstore.options.training import PAPER_SYSTEMS
-from affstore.reports import drawing, score_figures
-from affstore.reports.parts import Figure, Heading, Note, Part, Table
+from affstore.reports import score_figures
+from affstore.reports.parts import Figure, Heading, Note, Part, Table, filled
 from affstore.reports.settings import Setting
-from affstore.reports.source import MOST_UNITS, Source
+from affstore.reports.source import Source
 from affstore.reports.sweep_section import sweep_section
+from affstore.reports.timelines import timelines
 
 
 def setting_section(source: Source, setting: Setting) -> Iterator[Part]:
@@ -23,7 +26,7 @@ def setting_section(source: Source, setting: Setting) -> Iterator[Part]:
     yield from map(Note, setting.warnings())
     parts = [*_over_subjects(setting), *_gains(source, setting), *sweep_section(setting)]
     for dimension, rows in setting.shown.items():
-        parts += [Heading(f"Dimension {dimension}"), *_timelines(source, dimension, rows)]
+        parts += [Heading(f"Dimension {dimension}"), *timelines(source, dimension, rows)]
         parts += [*_confusions(dimension, rows), *_subjects(dimension, rows), *_emissions(dimension, rows)]
     for part in parts:
         if isinstance(part, Table | Figure):
@@ -31,53 +34,58 @@ def setting_section(source: Source, setting: Setting) -> Iterator[Part]:
         yield part
 
 
+def with_interval(row: Row, score: str) -> Row:
+    """A table's cells for one score of a row that has its `tally`."""
+    name, (low, high) = NAMES[score], interval(row["tally"], score)
+    return {name: row[score], f"{name} low": low, f"{name} high": high}
+
+
 def _over_subjects(setting: Setting) -> Iterator[Part]:
     yield Heading("Systems compared over subjects")
     notes: dict[str, list[str]] = {}
     for dimension, rows in setting.shown.items():
-        for note in caveats(rows[0]["tally"]):
+        for note in dict.fromkeys(note for row in rows for note in caveats(row["tally"])):
             notes.setdefault(note, []).append(dimension)
     for note, names in notes.items():
         yield Note(note if len(names) == len(setting.shown) else f"For {', '.join(names)}: {note}")
     points = []
     for row in (row for rows in setting.shown.values() for row in rows):
         point = {"dimension": row["dimension"], "system": row["system"], "k": k_text(row)}
-        for score, name in zip(SCORES, map(str.upper, SCORES), strict=True):
-            low, high = interval(row["tally"], score)
-            point |= {name: row[score], f"{name} low": low, f"{name} high": high}
+        for score in row["tally"].scores:
+            point |= with_interval(row, score)
+        point |= {
+            NAMES[score]: row[score] for score in ("majority_wa", "macro_f1", "sequence_wa", "sequence_ua")
+        }
         known = sum(subject is not None for subject in row["tally"].subjects)
-        points.append(
-            point | {"majority WA": row["majority_wa"], "units": row["units"], "subjects": known or None}
-        )
-    bounded = any(point["WA low"] is not None for point in points)
+        points.append(point | {"units": row["units"], "subjects": known or None})
+    bounded = any(name.endswith(" low") for name in filled(points)[0])
     caption = "Held-out scores" + (", with 95% intervals over subjects." if bounded else ".")
     systems = "; ".join(dict.fromkeys(system_name(row) for rows in setting.shown.values() for row in rows))
     yield Figure(
         "systems",
-        f"{caption} Systems: {systems}. The dashed line is the score of always answering the commonest "
-        "level.",
+        f"{caption} Systems: {systems}. The dashed line is the score of always answering the "
+        f"{score_figures.CONSTANT[setting.target]}.",
         partial(score_figures.architectures, points=points, shown=setting.shown, measure=""),
     )
-    filled = [name for name in points[0] if any(point[name] is not None for point in points)]
-    yield Table("systems", caption, [{name: point[name] for name in filled} for point in points])
+    yield Table("systems", caption, filled(points))
     yield Table(
         "paired-tests",
         "Each system minus another, with a 95% interval and a two-sided paired test over subjects. Both "
         "allow for cross-validation where it was used. Holm's correction is over the pairs of one "
         "dimension and score. Better and worse count subjects.",
-        [test for rows in setting.shown.values() if rows[0]["tally"].enough for test in _paired_tests(rows)],
+        [test for rows in setting.shown.values() if enough(rows[0]["tally"]) for test in _paired_tests(rows)],
     )
 
 
 def _paired_tests(rows: Sequence[Row]) -> Iterator[Row]:
     pairs = list(combinations(rows, 2))
-    for score in SCORES:
+    for score in rows[0]["tally"].scores:
         tests = [paired(row["tally"], other["tally"], score) for other, row in pairs]
         for (other, row), test, corrected in zip(
             pairs, tests, holm([test["p"] for test in tests]), strict=True
         ):
             yield (
-                {"dimension": row["dimension"], "score": score.upper()}
+                {"dimension": row["dimension"], "score": NAMES[score]}
                 | {"system": system_name(row), "other": system_name(other)}
                 | {name: test[name] for name in ("difference", "low", "high", "p")}
                 | {"p (Holm)": corrected, "better": test["better"], "worse": test["worse"]}
@@ -87,9 +95,10 @@ def _paired_tests(rows: Sequence[Row]) -> Iterator[Row]:
 def _gains(source: Source, setting: Setting) -> Iterator[Part]:
     gains = [
         {"dimension": dimension, "entropy rate": entropy, "system": row["system"], "k": k_text(row)}
-        | {f"{score.upper()} gain": row[score] - first[score] for score in SCORES}
+        | {f"{score.upper()} gain": row[score] - first[score] for score in LevelTally.scores}
         for dimension, (first, *later) in setting.shown.items()
-        if first["system"] == "one-stage"
+        if setting.target == "level"
+        and first["system"] == "one-stage"
         and (entropy := source.described[dimension]["entropy_rate"]) is not None
         # Any other pair differs in more than the HMM.
         for row in later
@@ -102,44 +111,9 @@ def _gains(source: Source, setting: Setting) -> Iterator[Part]:
         yield Table("hmm-gain", caption, gains, folded=True)
 
 
-def _timelines(source: Source, dimension: str, rows: Sequence[Row]) -> Iterator[Part]:
-    kept = [row for row in rows if row["command"] != "sweep"]
-    if lacking := [row["system"] for row in rows if row["command"] == "sweep"]:
-        yield Note(
-            f"There is no timeline for {', '.join(lacking)}, because a sweep keeps no predictions. "
-            "`affstore train` with the same options provides them."
-        )
-    if not kept:
-        return
-    held_out = source.queries.rows(
-        "SELECT DISTINCT sequence FROM predictions WHERE run_id = ?", [kept[0]["run_id"]]
-    )
-    drawn, names = [], kept[0]["level_names"]
-    for sequence in source.sequences_to_draw([dimension], set(held_out["sequence"])):
-        units = source.queries.rows(
-            """SELECT run_id, level::DOUBLE AS level, predicted::DOUBLE AS predicted FROM predictions
-            WHERE list_contains(?, run_id) AND sequence = ? AND unit < ? ORDER BY unit""",
-            [[row["run_id"] for row in kept], sequence, MOST_UNITS],
-        )
-        truth = units.filter(run_id=kept[0]["run_id"])["level"].to_numpy()
-        lanes = [drawing.Lane("truth", names, truth, drawing.GREY, truth)]
-        for row in kept:
-            predicted, colour = (
-                units.filter(run_id=row["run_id"])["predicted"],
-                score_figures.LOOK[row["system"]]["color"],
-            )
-            lanes.append(drawing.Lane(system_name(row), names, predicted.to_numpy(), colour, truth))
-        drawn.append((f"{drawing.short(dimension)}, {source.title(sequence)}", lanes))
-    if not drawn:
-        yield Note("There is no timeline, because these runs held out none of the sequences to draw.")
-        return
-    caption = (
-        f"Held-out predictions of {dimension} (lines) over the truth (grey), in {source.drawn_sequences}."
-    )
-    yield Figure(f"timelines-{dimension}", caption, partial(drawing.timelines, sequences=drawn))
-
-
 def _confusions(dimension: str, rows: Sequence[Row]) -> Iterator[Part]:
+    if rows[0]["target"] == "value":
+        return
     caption = f"Confusion matrices for {dimension}, in held-out units."
     draw = partial(score_figures.confusions, rows=rows)
     yield Figure(f"confusions-{dimension}", f"{caption} The shade is the share of the true level.", draw)
@@ -156,17 +130,18 @@ def _subjects(dimension: str, rows: Sequence[Row]) -> Iterator[Part]:
     tally = rows[0]["tally"]
     if tally.subjects == [None]:
         return
-    caption = (
-        f"Scores of each subject on {dimension}. A subject's UA is over the levels that the subject shows."
-    )
+    columns = {"units": tally.sizes}
+    if isinstance(tally, LevelTally):
+        columns["levels"] = np.count_nonzero(tally.units, axis=1)
+        remark = "A subject's UA is over the levels that the subject shows."
+    else:
+        remark = "A subject whose ratings are flat has a CCC of 0, and no Pearson's r."
+    caption = f"Scores of each subject on {dimension}. {remark}"
     yield Figure(f"subjects-{dimension}", caption, partial(score_figures.subjects, rows=rows))
-    own = {f"{score.upper()}: {row['system']}": row["tally"].own(score) for row in rows for score in SCORES}
-    scores = [
-        {"subject": subject, "units": int(units.sum()), "levels": int(np.count_nonzero(units))}
-        | {name: values[place] for name, values in own.items()}
-        for place, (subject, units) in enumerate(zip(tally.subjects, tally.units, strict=True))
-    ]
-    yield Table(f"subjects-{dimension}", caption, scores, folded=True)
+    for row in rows:
+        columns |= {f"{NAMES[score]}: {row['system']}": row["tally"].own(score) for score in tally.scores}
+    scores = pl.DataFrame({"subject": tally.subjects, **columns}).fill_nan(None)
+    yield Table(f"subjects-{dimension}", caption, scores.to_dicts(), folded=True)
 
 
 def _emissions(dimension: str, rows: Sequence[Row]) -> Iterator[Part]:

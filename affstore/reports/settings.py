@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from affstore.experiments.fingerprints import is_current
 from affstore.experiments.request import default_params
 from affstore.experiments.results import Row, usual_k
 from affstore.options.training import PAPER_SYSTEMS, SYSTEMS
@@ -18,9 +19,13 @@ class Setting:
     number: int
     dataset: Dataset
     options: dict[str, str]
-    current: bool  # made from today's data and levels
+    current: bool  # made from today's data and, unless it is on values, levels
     rows: list[Row] = field(default_factory=list)  # oldest first
     pinned: list[Row] = field(default_factory=list)  # asked for by name
+
+    @property
+    def target(self) -> str:
+        return self.rows[0]["target"]
 
     @property
     def description(self) -> str:
@@ -80,16 +85,14 @@ class Setting:
 def settings_of(dataset: Dataset, rows: Sequence[Row]) -> list[Setting]:
     """Numbered in the order of their first run, so that a later run renames no file."""
     found: dict[str, Setting] = {}
-    today, usual = dataset.fingerprint, default_params(dataset.name)
     for row in rows:
-        # An option that an older run did not log had its default.
-        asked = row["request"] if row["command"] == "score" else usual | row["request"]
+        asked = row["request"]
         options = {name: value for name, value in asked.items() if name not in _PER_RUN}
         if "k" in asked:  # It bounds the channels of b and c.
             options["k_max"] = _k_max(asked)
         key = json.dumps([row["fingerprint"], options], sort_keys=True)
         if key not in found:
-            found[key] = Setting(len(found) + 1, dataset, options, row["fingerprint"] == today)
+            found[key] = Setting(len(found) + 1, dataset, options, is_current(row, dataset))
         found[key].rows.append(row)
     return list(found.values())
 

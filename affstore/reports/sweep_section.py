@@ -8,7 +8,7 @@ import numpy as np
 from affstore.errors import listing
 from affstore.experiments import paper_statistics
 from affstore.experiments.results import Row, k_text
-from affstore.experiments.significance import SCORES
+from affstore.experiments.tallies import LevelTally
 from affstore.reports import score_figures
 from affstore.reports.parts import Figure, Heading, Note, Part, Table
 from affstore.reports.settings import Setting
@@ -19,7 +19,8 @@ Trials = dict[
 
 
 def sweep_section(setting: Setting) -> Iterator[Part]:
-    if "model" in setting.options or not (setting.swept or any(map(k_text, setting.rows))):
+    has_k = setting.swept or any(map(k_text, setting.rows))
+    if "model" in setting.options or setting.target == "value" or not has_k:
         return  # There is no k to sweep.
     yield Heading("Accuracy against k")
     if not setting.swept:
@@ -75,7 +76,7 @@ def sweep_section(setting: Setting) -> Iterator[Part]:
         (score.upper(), dimension): {
             system: np.array([row[score] for row in own[system] if row["k_min"] in ks]) for system in systems
         }
-        for score in SCORES
+        for score in LevelTally.scores
         for dimension, own in setting.swept.items()
     }
     caption = "Mean scores over the values of k, with the lowest and the highest."
@@ -97,7 +98,7 @@ def _means(trials: Trials) -> Iterator[Row]:
 
 def _tests(trials: Trials) -> Iterator[Part]:
     effects = []
-    for score in map(str.upper, SCORES):
+    for score in map(str.upper, LevelTally.scores):
         cube = np.array(
             [np.column_stack(list(own.values())) for key, own in trials.items() if key[0] == score]
         )

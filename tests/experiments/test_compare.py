@@ -17,6 +17,7 @@ def study(tmp_path_factory, _lab_template):
     return store, {
         "folds": store.train("d", cv=2, system=two["system"]),
         "sweep": store.sweep("d", cv=2, k="7:10", **two),
+        "values": store.train("d", cv=2, target="value", **two),
         "split": store.train("d", **two),
     }
 
@@ -56,6 +57,27 @@ def test_wa_is_tested_as_scipy_tests_the_predictions(store, cli, ids, group):
     assert ("several sequences" in result.stderr) == (group == "sequence")
 
 
+@pytest.mark.parametrize("group", ["subject", "sequence"])
+def test_runs_on_values_are_compared_as_their_predictions_are(store, cli, ids, group):
+    query = f"""SELECT {group}, corr(value, expected_value) AS pearson,
+        2 * covar_pop(value, expected_value)
+            / (var_pop(value) + var_pop(expected_value) + avg(value - expected_value) ^ 2) AS ccc,
+        sqrt(avg((value - expected_value) ^ 2)) AS rmse
+    FROM predictions WHERE run_id = ? GROUP BY ROLLUP ({group}) ORDER BY {group} NULLS FIRST"""
+    run, other = (store.sql(query, [one]) for one in ids["values"])
+    rows = cli("compare", *ids["values"], "--group-by", group, "--json").rows
+    assert [row["score"] for row in rows] == ["ccc", "pearson", "rmse"]
+    for row in rows:
+        ours, theirs = run[row["score"]], other[row["score"]]
+        assert (row["run"], row["other"], row["difference"]) == pytest.approx(
+            (ours[0], theirs[0], ours[0] - theirs[0])
+        )
+        gains = (theirs - ours if row["score"] == "rmse" else ours - theirs)[1:]
+        assert (row["better"], row["worse"], row[f"{group}s"]) == (sum(gains > 0), sum(gains < 0), len(gains))
+        assert row["run_low"] < row["run"] < row["run_high"] and row["low"] < row["difference"] < row["high"]
+        assert 0 < row["p"] <= 1
+
+
 def test_a_fixed_split_is_tested_without_the_allowance_for_cross_validation(store, ids):
     row = store.compare(*ids["split"], group_by="sequence").row(0, named=True)
     query = """SELECT avg((level = predicted)::INT) FROM predictions WHERE run_id = ?
@@ -87,6 +109,7 @@ def test_too_few_subjects_give_no_p(cli, ids):
     [
         ("{folds[0]}", "{split[0]}", "subject", r"same units.*cv \(2 against split\)"),
         ("{folds[0]}", "{folds[2]}", "subject", "one dimension"),
+        ("{folds[0]}", "{values[0]}", "subject", "levels and the other values.*--target"),
         ("{folds[0]}", "{folds[0]}", "subject", "same run twice"),
         ("{folds[0]}", "nothing", "subject", "No run 'nothing'"),
         ("{folds[0]}", "", "subject", "No run ''"),

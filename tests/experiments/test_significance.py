@@ -1,3 +1,6 @@
+from itertools import product
+from operator import eq, ne
+
 import numpy as np
 import pandas as pd
 import pingouin
@@ -8,6 +11,8 @@ from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.multitest import multipletests
 
 from affstore.experiments import paper_statistics, significance
+from affstore.experiments.tallies import LevelTally, ValueTally
+from affstore.models import agreement
 from affstore.models.metrics import unweighted_accuracy
 
 
@@ -33,13 +38,14 @@ def test_post_hoc_holm_and_one_tailed_agree_with_libraries():
     assert tailed["p (t)"] == pytest.approx(stats.ttest_rel(b, c, alternative="greater").pvalue)
     assert tailed["p (Wilcoxon)"] == pytest.approx(stats.wilcoxon(b, c, alternative="greater").pvalue)
     ps = [0.04, 0.001, 0.03, 0.6]
+    assert significance.holm([None, *ps]) == [None, *significance.holm(ps)]
     assert significance.holm(ps) == pytest.approx(multipletests(ps, method="holm")[1])
 
 
 def test_tests_over_subjects_agree_with_scipy():
     hits = np.random.default_rng(2).integers(10, 40, (2, 8, 2))
     counts = np.where(np.eye(2), hits[..., None], 50 - hits[..., None])
-    run, other = (significance.Tally.of(list("abcdefgh"), one, cross_validated=False) for one in counts)
+    run, other = (LevelTally.of(list("abcdefgh"), one, cross_validated=False) for one in counts)
     both = np.concatenate(counts)
 
     def gain(x, y):
@@ -50,7 +56,7 @@ def test_tests_over_subjects_agree_with_scipy():
     assert (ours["difference"], ours["p"]) == pytest.approx((theirs.statistic, theirs.pvalue))
     gains = (hits[0] - hits[1]).sum(axis=1) / 100
     assert ours["p_wilcoxon"] == pytest.approx(stats.wilcoxon(gains).pvalue)
-    few = [significance.Tally.of(list("abcde"), one[:5]) for one in counts]
+    few = [LevelTally.of(list("abcde"), one[:5]) for one in counts]
     assert significance.paired(*few, "ua")["p"] is None
 
 
@@ -137,10 +143,10 @@ def _tally(hits, units=100, **keywords):
     """Subjects with as many units, and as many hits, at each of two levels."""
     hits = np.asarray(hits)[:, None, None]
     confusions = np.where(np.eye(2), hits, np.reshape(units, (-1, 1, 1)) - hits)
-    return significance.Tally.of(range(len(hits)), confusions, **keywords)
+    return LevelTally.of(range(len(hits)), confusions, **keywords)
 
 
-@pytest.mark.parametrize("score", significance.SCORES)
+@pytest.mark.parametrize("score", LevelTally.scores)
 def test_cross_validated_tests_are_scipys_t_tests_with_more_variance(score):
     gains = np.array([9, 14, -3, 0, 22, 9, 5, -1, 17, 11, 0, 6])
     ours = significance.paired(_tally(50 + gains), _tally([50] * 12), score)
@@ -179,7 +185,7 @@ def test_cross_validated_noise_is_seldom_significant():
             said = labels[distances.argsort(axis=2)[..., :3]].sum(axis=2) // 2
             counts = np.zeros((12, 2, 2), int)
             np.add.at(counts, (places[:, None], labels[:, None], said), 1)
-            runs.append(significance.Tally.of(places, counts))
+            runs.append(LevelTally.of(places, counts))
         test = significance.paired(*runs, "wa")
         wrong.append([test["p"] < 0.05, test["p_wilcoxon"] < 0.05, not test["low"] <= 0 <= test["high"]])
     assert np.mean(wrong, axis=0).max() <= 0.07
@@ -191,9 +197,8 @@ def test_intervals_agree_with_scipy(cross_validated, inflation):
     run, other = (_tally(one, cross_validated=cross_validated) for one in hits)
     gains = (hits[0] - hits[1]) / 100
     error = np.hypot(stats.sem(gains), gains.mean() / 9) * np.sqrt(inflation)
-    assert significance.interval(run - other, "wa") == pytest.approx(
-        stats.t.interval(0.95, 8, gains.mean(), error)
-    )
+    test = significance.paired(run, other, "wa")
+    assert (test["low"], test["high"]) == pytest.approx(stats.t.interval(0.95, 8, gains.mean(), error))
     scores = hits[0] / 100
     error = np.hypot(stats.sem(scores), (scores.mean() - 0.5) / 9) * np.sqrt(inflation)
     shrunk = np.mean([*scores, 0.5])
@@ -209,21 +214,23 @@ def test_the_variance_of_an_unbalanced_ua_agrees_with_scipys_bootstrap():
         random.integers(1, 30, (60, 3, 3)) * random.integers(1, 6, (60, 3, 1)) * np.array([[9], [3], [1]])
     )
     other = counts[:, :, ::-1]
-    run, second = (significance.Tally.of(range(60), one, cross_validated=False) for one in (counts, other))
+    run, second = (LevelTally.of(range(60), one, cross_validated=False) for one in (counts, other))
 
     def ua(matrices, drawn):
         return unweighted_accuracy(matrices[drawn].sum(axis=-3))
 
-    for tally, statistic in (
-        (run, lambda drawn, axis: ua(counts, drawn)),
-        (run - second, lambda drawn, axis: ua(counts, drawn) - ua(other, drawn)),
+    for estimate, statistic in (
+        (run.jackknife("ua"), lambda drawn, axis: ua(counts, drawn)),
+        (
+            run.jackknife("ua") - second.jackknife("ua"),
+            lambda drawn, axis: ua(counts, drawn) - ua(other, drawn),
+        ),
     ):
         theirs = stats.bootstrap(
             (np.arange(60),), statistic, n_resamples=20_000, method="percentile", batch=2000, rng=1
         )
-        value, variance, _ = significance._estimate(tally, "ua")
-        assert value == pytest.approx(statistic(np.arange(60), None))
-        assert np.sqrt(variance) == pytest.approx(theirs.standard_error, rel=0.03)
+        assert estimate.value == pytest.approx(statistic(np.arange(60), None))
+        assert np.sqrt(estimate.variance) == pytest.approx(theirs.standard_error, rel=0.03)
 
 
 def test_a_few_perfect_subjects_do_not_prove_a_perfect_run():
@@ -243,7 +250,7 @@ def test_a_level_that_one_subject_shows_still_gives_a_p():
     counts = np.random.default_rng(8).integers(1, 20, (2, 8, 2, 2))
     counts[1] = counts[0, :, :, ::-1]
     counts[:, 1:, 1] = 0
-    test = significance.paired(*(significance.Tally.of(range(8), one) for one in counts), "ua")
+    test = significance.paired(*(LevelTally.of(range(8), one) for one in counts), "ua")
     assert test["low"] is None
     assert 0.05 < test["p"] <= 1
 
@@ -251,7 +258,96 @@ def test_a_level_that_one_subject_shows_still_gives_a_p():
 def test_a_level_that_two_subjects_show_leaves_ua_without_an_interval():
     counts = np.full((8, 2, 2), 5)
     counts[2:, 1] = 0
-    tally = significance.Tally.of(list("abcdefgh"), counts)
+    tally = LevelTally.of(list("abcdefgh"), counts)
     assert significance.interval(tally, "ua") == (None, None)
     assert significance.interval(tally, "wa") == (0.5, 0.5)
     assert "only 2 subject" in significance.caveats(tally)[0]
+
+
+PLAIN = {
+    "ccc": lambda x, y: 2 * np.cov(x, y, ddof=0)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2),
+    "pearson": lambda x, y: np.corrcoef(x, y)[0, 1],
+    "rmse": lambda x, y: np.sqrt(np.mean((x - y) ** 2)),
+}
+
+
+def _rated(count=8, seed=9):
+    """Each unit's subject and rating, and two runs' predictions. Subjects differ in length and in mean."""
+    random = np.random.default_rng(seed)
+    subjects = np.repeat(np.arange(count), random.integers(10, 30, count))
+    truth = random.normal(size=count)[subjects] + random.normal(size=len(subjects))
+    noise = random.normal(size=(2, len(subjects)))
+    return subjects, truth, 0.7 * truth + noise[0], 0.5 * truth + 0.9 * noise[1] + 0.3
+
+
+def _value_tallies(subjects, truth, *runs, **keywords):
+    names = range(subjects.max() + 1)
+    return [ValueTally.of(names, agreement.moments(truth, run, subjects), **keywords) for run in runs]
+
+
+@pytest.mark.parametrize("score", PLAIN)
+@pytest.mark.parametrize(("cross_validated", "inflation"), [(False, 1), (True, 2.25)])
+def test_values_are_tested_as_brute_force_tests_their_units(score, cross_validated, inflation):
+    subjects, truth, run, other = _rated()
+
+    def gain(kept=..., swapped=False):
+        ours, theirs = np.where(swapped, other, run), np.where(swapped, run, other)
+        return PLAIN[score](truth[kept], ours[kept]) - PLAIN[score](truth[kept], theirs[kept])
+
+    swaps = np.array([gain(swapped=np.array(pattern)[subjects]) for pattern in product([0, 1], repeat=8)])
+    own, left_out = (np.array([gain(test(subjects, one)) for one in range(8)]) for test in (eq, ne))
+    error, freedom = np.sqrt(7 * left_out.var()), len(truth) ** 2 / (np.bincount(subjects) ** 2).sum() - 1
+    tallies = _value_tallies(subjects, truth, run, other, cross_validated=cross_validated)
+    assert sorted(tallies[0].swapped(tallies[1], score, significance._signs(8))) == pytest.approx(
+        sorted(swaps)
+    )
+    t = 2 * stats.t.sf(abs(gain()) / error / np.sqrt(inflation), freedom)
+    low, high = stats.t.interval(0.95, freedom, gain(), np.hypot(error, gain() / 8) * np.sqrt(inflation))
+    better = sum(own < 0 if score == "rmse" else own > 0)
+    assert significance.paired(*tallies, score) == pytest.approx(
+        {"difference": gain(), "low": low, "high": high, "better": better, "worse": 8 - better}
+        | {"p": max(np.mean(abs(swaps) >= abs(gain()) - 1e-12), t if cross_validated else 0)}
+        | {"p_wilcoxon": None if cross_validated else stats.wilcoxon(own).pvalue}
+    )
+
+
+@pytest.mark.parametrize("score", PLAIN)
+def test_with_many_subjects_the_interval_of_a_score_of_values_is_the_bootstraps(score):
+    subjects, truth, run, _ = _rated(150)
+    random, units = np.random.default_rng(0), [np.flatnonzero(subjects == one) for one in range(150)]
+    samples = (np.concatenate([units[one] for one in random.integers(0, 150, 150)]) for _ in range(1500))
+    low, high = np.percentile([PLAIN[score](truth[drawn], run[drawn]) for drawn in samples], [2.5, 97.5])
+    (tally,) = _value_tallies(subjects, truth, run, cross_validated=False)
+    assert significance.interval(tally, score) == pytest.approx((low, high), abs=(high - low) / 10)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-13, 0), (1e9, 0), (1, 1e6)])
+def test_the_ratings_units_change_no_test(scale, offset):
+    subjects, *values = _rated()
+    plain, moved = (
+        _value_tallies(subjects, *own, cross_validated=False)
+        for own in (values, scale * np.array(values) + offset)
+    )
+    for score in PLAIN:
+        ours, theirs = significance.paired(*plain, score), significance.paired(*moved, score)
+        for name in ("p", "p_wilcoxon", "better", "worse"):
+            assert ours[name] == pytest.approx(theirs[name])
+
+
+def test_flat_ratings_have_no_own_pearson_and_flat_predictions_have_none_at_all():
+    subjects, truth, run, other = _rated()
+    truth[subjects < 3] = 0.1
+    run, other, flat, perfect = _value_tallies(
+        subjects, truth, run, other, 0 * run + 0.7, truth, cross_validated=False
+    )
+    test = significance.paired(run, other, "pearson")
+    assert (test["better"] + test["worse"], test["p_wilcoxon"]) == (5, None)
+    assert 0 < test["p"] <= 1
+    assert set(significance.paired(run, flat, "pearson").values()) == {None, 0}
+    assert significance.interval(flat, "pearson") == (None, None)
+    assert [note[:23] for note in significance.caveats(flat)] == ["Pearson has no interval"]
+    test = significance.paired(run, flat, "ccc")  # A constant has a CCC, of 0.
+    assert test["difference"] == pytest.approx(run.jackknife("ccc").value) and 0 < test["p"] < 1
+    assert significance.interval(perfect, "rmse") == pytest.approx((0, 0), abs=1e-6)
+    low, high = significance.interval(perfect, "ccc")
+    assert 0 < low < 0.9 < high == pytest.approx(1)

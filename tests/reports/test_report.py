@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from base64 import b64decode
 from html import unescape
+from pathlib import Path
 from xml.etree import ElementTree
 
 import polars as pl
@@ -182,6 +183,51 @@ def test_run_chooses_what_is_shown_until_the_levels_change(lab, report):
         report(run=first)
     with pytest.raises(AffstoreError, match=r"same units.*its levels"):
         lab.compare(first, lab.train("d", **one)["run_id"][0])
+
+
+def test_runs_on_values_have_their_own_table_tests_and_figures(lab, report):
+    runs = lab.train("d", dimension="arousal", system=["one-stage", "a"], cv=2, target="value")
+    written = report(dimension="arousal")
+    assert written.settings == ["1: cv=2 target=value"] and "scores" not in written.tables
+    assert not re.search("affstore sweep|>(nan|inf)<", written.html)
+    scores, compared = written["value-scores"], lab.compare(*runs["run_id"][::-1])
+    assert scores.select("CCC", "Pearson", "RMSE").rows() == runs.select("ccc", "pearson", "rmse").rows()
+    assert scores.select("CCC low", "CCC high").row(1) == compared.select("run_low", "run_high").row(0)
+    assert (
+        written["setting1-paired-tests"].select("difference", "p").equals(compared.select("difference", "p"))
+    )
+    own = lab.sql("select ccc from subject_scores where system = 'a' order by subject")["ccc"]
+    assert written["setting1-subjects-arousal"]["CCC: a"].to_list() == pytest.approx(own.to_list())
+    assert {"rating", "a, k=9", "unit"} <= written.words("setting1-timelines-arousal")
+
+
+def test_runs_of_0_1_0_share_a_setting_with_new_ones_and_values_have_another(store, report):
+    shutil.unpack_archive(Path(__file__).parents[1] / "warehouse/store-v1.zip", store.path)
+    old = store.sql("from results where command = 'train' order by finished").row(0, named=True)
+    assert (old["target"], old["macro_f1"]) == ("level", None)
+    new = store.retrain(old["run_id"]).row(0, named=True)
+    values = store.retrain(old["run_id"], target="value")["run_id"][0]
+    written = report("study", dimension=old["dimension"], run=[new["run_id"], values])
+    rows = {row["run"]: row for row in written["all-results"].to_dicts()}
+    before, after, apart = (rows[run[:12]] for run in (old["run_id"], new["run_id"], values))
+    assert before["setting"] == after["setting"] != apart["setting"]
+    assert (before["macro F1"], after["macro F1"]) == (None, new["macro_f1"])
+    assert written["value-scores"]["setting"].to_list() == [apart["setting"]]
+    assert apart["setting"] not in written["scores"]["setting"]
+
+
+@pytest.mark.parametrize("units", [1, 5])
+def test_clips_are_scored_by_sequence_and_nothing_is_drawn_over_time(lab, table, report, units):
+    clips = table.drop("valence").group_by("sequence", maintain_order=True).head(units)
+    lab.ingest(clips.with_columns(pl.col("arousal").first().over("sequence")), "e", label="arousal")
+    run = lab.train("e", system="one-stage", k=3, cv=2).row(0, named=True)
+    lab.train("e", system="one-stage", k=3, cv=2, target="value")
+    written = report("e")
+    assert not [name for name in written.figures if re.search("timelines|traces|transitions|label-run", name)]
+    assert "setting2-sequences-arousal" in written.figures
+    assert written["sequence-levels"]["sequences"].sum() == 24
+    assert written["scores"]["sequence UA: arousal"].item() == run["sequence_ua"]
+    assert written["setting1-systems"]["macro F1"].item() == run["macro_f1"]
 
 
 def test_five_real_levels(shared, store, report):
