@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import polars as pl
 
+from affstore.experiments.fingerprints import fingerprint
 from affstore.experiments.held_out import HeldOut, HeldOutLevels
 from affstore.experiments.observations import observation_names
 from affstore.models import agreement
@@ -99,7 +100,8 @@ class Recorder:
         self, dataset: Dataset, entries: Sequence[Entry], parent: NewRun | None = None
     ) -> pl.DataFrame:
         """Returns the rows that the command shows."""
-        common = {"command": self.command, "call_id": uuid4().hex, "fingerprint": dataset.fingerprint}
+        data = fingerprint(dataset, entries[0].results[0].held_out.row["target"])
+        common = {"command": self.command, "call_id": uuid4().hex, "fingerprint": data}
         runs = [entry.run for entry in entries]
         if not self.track:
             rows = _shown(_result_rows(entries, [None] * len(entries), common))

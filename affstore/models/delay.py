@@ -37,7 +37,7 @@ def _best(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfi
     validation, offsets = Validation(data, train, labels, config.seed), data.offsets(data.everything())
     rows = np.flatnonzero(validation.units)
     targets = np.column_stack([_later(labels.values, rows, delay, offsets) for delay in delays])
-    # Every delay is judged on the same units. One regression has an output for each.
+    # One regression has an output for each delay.
     rated, estimates = ~np.isnan(targets).any(axis=1), np.zeros_like(targets)
     for view_rows, vectors in validation.vectors(config):
         places = np.searchsorted(rows, view_rows)
@@ -48,13 +48,13 @@ def _best(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfi
                 own = targets[places[kept]]
                 ridge = fit_ridge(vectors[kept], own - own.mean(axis=0), CONTEXT_PENALTY)
                 estimates[places[held_out]] += ridge.decision_function(vectors[held_out])
-    targets[~rated] = np.nan
-    moments = (
-        agreement.moments(*pair, validation.groups) for pair in zip(targets.T, estimates.T, strict=True)
-    )
-    scores = {
-        int(delay): jackknifed(own, agreement.correlation) for delay, own in zip(delays, moments, strict=True)
-    }
+    # Every delay is judged on the same ratings, with its estimates moved later as a model's would be.
+    places, scores = np.arange(len(rows)), {}
+    starts = stretch_bounds(validation.offsets, places)[0]
+    for delay, own in zip(delays.tolist(), estimates.T, strict=True):
+        moved = own[np.maximum(places - delay, starts)]
+        moments = agreement.moments(labels.values[rows], moved, validation.groups)
+        scores[delay] = jackknifed(moments, agreement.correlation)
     return clear_winner(0, scores)
 
 

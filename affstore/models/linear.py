@@ -2,9 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import ThreadpoolController
 
 _MOST_FOR_NEWTON = 600  # coefficients
 
@@ -28,7 +30,7 @@ def fit_logistic(
     # A weak penalty leaves L-BFGS far from the optimum, and Newton's method is affordable on few columns.
     newton = penalty <= 1 and vectors.shape[1] * len(np.unique(levels)) <= _MOST_FOR_NEWTON
     model = LogisticRegression(C=1 / penalty, solver="newton-cholesky" if newton else "lbfgs")
-    with warnings.catch_warnings():
+    with _thread_pools().limit(limits=1), warnings.catch_warnings():
         for category in (ConvergenceWarning, linalg.LinAlgWarning):  # stopping early only regularises more
             warnings.simplefilter("ignore", category)
         model.fit(scaled.astype(float) if newton else scaled, levels, sample_weight=weights)
@@ -41,9 +43,16 @@ def fit_ridge(vectors: np.ndarray, values: np.ndarray, penalty: float) -> Linear
     from sklearn.linear_model import Ridge
 
     scaled, centre, spread = _at_unit_spread(vectors)
-    model = Ridge(penalty, copy_X=False).fit(scaled.astype(float), values)
+    with _thread_pools().limit(limits=1):
+        model = Ridge(penalty, copy_X=False).fit(scaled.astype(float), values)
     coefficients = np.atleast_2d(model.coef_) / spread
     return Linear(coefficients, model.intercept_ - coefficients @ centre)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """These fits alternate between NumPy's and SciPy's BLAS, whose threads would fight over the cores."""
+    return ThreadpoolController()
 
 
 def _at_unit_spread(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

@@ -35,10 +35,6 @@ CANDIDATES: dict[str, Sequence[Any]] = {
     "balance": (True,),
 }
 _FOR_VALUES = ("scale", "context", "classifier")
-# The options that are chosen together, in order. The vectors are chosen with the quickest learner alone.
-_VECTOR_STEPS: Sequence[Sequence[str]] = (("scale",), ("context",))
-_LATER_STEPS = (("classifier",), ("evidence_weight", "smoothing"), ("run_lengths",))
-_QUICKEST = ("logistic",)
 _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "UA": unweighted_accuracy,
     "WA": weighted_accuracy,
@@ -91,23 +87,23 @@ def _validated(validation: Validation, fixed: ModelConfig, space: Space, groups:
     name = "CCC" if fixed.regresses else "UA" if fixed.balance else "WA"
     score = _SCORES[name]
 
-    def best_of(incumbent: ModelConfig, options: Sequence[str]) -> ModelConfig:
+    def best_of(incumbent: ModelConfig, *options: str, errors: float = 1) -> ModelConfig:
         values = product(*(space.get(option, [getattr(incumbent, option)]) for option in options))
         configs = [replace(incumbent, **dict(zip(options, own, strict=True))) for own in values]
         if len(configs) == 1:
             return incumbent
         scores = {place: jackknifed(validation.tallies(one), score) for place, one in enumerate(configs)}
-        return configs[clear_winner(0, scores)]
+        return configs[clear_winner(0, scores, errors)]
 
-    best = replace(fixed, classifier=_QUICKEST) if len(space["classifier"]) > 1 else fixed
-    for options in _VECTOR_STEPS:
-        best = best_of(best, options)
-    best = replace(best, classifier=fixed.classifier)
+    # The vectors are chosen with the quickest learner alone.
+    quick = replace(fixed, classifier=("logistic",)) if len(space["classifier"]) > 1 else fixed
+    best = replace(best_of(best_of(quick, "scale"), "context"), classifier=fixed.classifier)
     if not best.context and len(space["classifier"]) > 1:  # the two logistic regressions are then one
         space = space | {"classifier": list(_WITH_ONE_LOGISTIC)}
         best = replace(best, classifier=_WITH_ONE_LOGISTIC[0])
-    for options in _LATER_STEPS:
-        best = best_of(best, options)
+    # An ensemble is seldom truly worse than one of its members, so leaving it takes more.
+    best = best_of(best, "classifier", errors=2)
+    best = best_of(best_of(best, "evidence_weight", "smoothing"), "run_lengths")
     basis = (
         f"Validated on {groups}, this config has {name} {jackknifed(validation.tallies(best), score)[0]:.3f}"
     )

@@ -131,8 +131,8 @@ class Validation:
         return fitted.output(answers, hmm.prior)
 
 
-def clear_winner(incumbent: int, scores: Mapping[int, tuple[float, np.ndarray]]) -> int:
-    """The best of the candidates whose gain over the incumbent exceeds its standard error, if there is one.
+def clear_winner(incumbent: int, scores: Mapping[int, tuple[float, np.ndarray]], errors: float = 1) -> int:
+    """The best of the candidates that gain more than so many standard errors, or else the incumbent.
 
     Each has its pooled score, and the scores with each group left out, from which the jackknife works.
     """
@@ -140,7 +140,7 @@ def clear_winner(incumbent: int, scores: Mapping[int, tuple[float, np.ndarray]])
     clear = [
         candidate
         for candidate, (own, rest) in scores.items()
-        if own - bar > (rest - bar_rest).std() * np.sqrt(len(rest) - 1)
+        if own - bar > errors * (rest - bar_rest).std() * np.sqrt(len(rest) - 1)
     ]
     return max(clear, key=lambda candidate: scores[candidate][0], default=incumbent)
 

@@ -32,7 +32,7 @@ def test_scaling_by_subject_is_taken_only_where_it_wins(people, subjects, offset
 def test_a_model_of_one_person_is_scaled_by_subject_only_if_it_is_scored_on_others(store, people):
     table = people(2, 2, 100, offset=9)
     store.ingest(table, "d", label="y")
-    options = {"system": "auto", "classifier": "logistic", "track": False}
+    options = {"system": "auto", "classifier": "logistic", "context": "none", "track": False}
     assert store.train("d", **options)["ua"][0] > 0.9
     (personal,) = store.train("d", where="subject = 'P00'", group_by="sequence", **options)["model"]
     calm = table.filter(subject="P00", y=0).drop("subject", "time")
@@ -47,7 +47,13 @@ def test_scaling_that_would_erase_a_label_for_each_person_is_not_taken(people):
 
 def test_a_gain_within_its_standard_error_is_not_taken(people):
     """On noise, one of the two configs is ahead half of the time, and by a standard error far less often."""
-    bound = {"classifier": "logistic", "evidence_weight": 1, "decoder": "posterior"}
+    bound = {
+        "classifier": "logistic",
+        "evidence_weight": 1,
+        "context": "none",
+        "smoothing": 1,
+        "run_lengths": False,
+    }
     scales = [choice(people(12, units=40, signal=0, seed=seed), **bound)[1]["scale"] for seed in range(40)]
     assert scales.count("subject") <= 11
 

@@ -199,6 +199,9 @@ def test_runs_on_values_have_their_own_table_tests_and_figures(lab, report):
     own = lab.sql("select ccc from subject_scores where system = 'a' order by subject")["ccc"]
     assert written["setting1-subjects-arousal"]["CCC: a"].to_list() == pytest.approx(own.to_list())
     assert {"rating", "a, k=9", "unit"} <= written.words("setting1-timelines-arousal")
+    lab.levels("d", "arousal", "0.5")
+    lab.retrain(runs["run_id"][0])
+    assert report(dimension="arousal")["settings"].select("data", "runs").rows() == [("current", 3)]
 
 
 def test_runs_of_0_1_0_share_a_setting_with_new_ones_and_values_have_another(store, report):
