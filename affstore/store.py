@@ -208,7 +208,7 @@ class Store:
 
     @shows_options
     def compare(self, run: str, other: str, **options: Unpack[commands.CompareOptions]) -> pl.DataFrame:
-        """Test `run` minus `other` over subjects. Returns a row for WA and one for UA."""
+        """Test `run` minus `other` over subjects. Returns a row for each score."""
         from affstore.experiments.comparison import compare
 
         with self._runs() as runs:

@@ -10,7 +10,6 @@ from affstore.models.data import stretch_bounds
 from affstore.models.systems import AnyPrediction, ValuePrediction
 
 _MOST_REACH = 1024
-_NEARLY = 0.002  # of a correlation. For less, a wider average is not worth the detail that it erases
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,7 @@ class Postprocessing:
             ]
         )
         correlations = agreement.correlation(found)
-        known = np.nan_to_num(correlations, nan=-1)
-        best = int(np.argmax(known >= known.max() - _NEARLY))
+        best = int(np.nan_to_num(correlations, nan=-1).argmax())
         _, _, raw_mean, variance, raw_variance, _ = found[best]
         return replace(
             self,

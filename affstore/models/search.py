@@ -6,7 +6,7 @@ mostly luck. An option that the user gave is not searched.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,36 +98,31 @@ def _validated(validation: Validation, fixed: ModelConfig, space: Space, groups:
     # The vectors are chosen with the quickest learner alone.
     quick = replace(fixed, classifier=("logistic",)) if len(space["classifier"]) > 1 else fixed
     best = replace(best_of(best_of(quick, "scale"), "context"), classifier=fixed.classifier)
-    if not best.context and len(space["classifier"]) > 1:  # the two logistic regressions are then one
+    if not best.context and len(space["classifier"]) > 1:
         space = space | {"classifier": list(_WITH_ONE_LOGISTIC)}
         best = replace(best, classifier=_WITH_ONE_LOGISTIC[0])
     # An ensemble is seldom truly worse than one of its members, so leaving it takes more.
     best = best_of(best, "classifier", errors=2)
     best = best_of(best_of(best, "evidence_weight", "smoothing"), "run_lengths")
-    basis = (
-        f"Validated on {groups}, this config has {name} {jackknifed(validation.tallies(best), score)[0]:.3f}"
-    )
-    return Choice(
-        best, f"{basis}. It leaves the fixed config only where that gains more than a standard error."
-    )
+    reached = jackknifed(validation.tallies(best), score)[0]
+    verdict = "No change gains clearly" if best == fixed else "Each change from the fixed one gains clearly"
+    return Choice(best, f"Validated on {groups}, this config has {name} {reached:.3f}. {verdict}.")
 
 
 def _space(data: Sequences, rated: np.ndarray, labels: Labels, given: Mapping[str, Any]) -> Space:
     """The candidates that the data and the given options leave."""
     space = {name: list(CANDIDATES[name]) for name in searchable(given.get("target", "level"))}
-    if labels.values is not None:  # ratings change too slowly for one unit to tell much
-        space["classifier"] = list(_WITH_ONE_LOGISTIC)
     subjects = len(np.unique(number_subjects(data.subjects)[rated]))
-    are_clips = (
-        sequence_levels(labels.levels[data.per_unit(rated)], offsets_of(data.lengths[rated])) is not None
-    )
-    if given.get("decoder") == "online" or subjects == rated.sum() or are_clips:
-        space["scale"].remove(
-            "sequence"
-        )  # it would equal scaling by subject, or erase what tells clips apart
+    clip_levels = sequence_levels(labels.levels[data.per_unit(rated)], offsets_of(data.lengths[rated]))
+    # Scaling by sequence would equal scaling by subject, or erase what tells clips apart.
+    if given.get("decoder") == "online" or subjects == rated.sum() or clip_levels is not None:
+        space["scale"].remove("sequence")
     if subjects == 1:
         space["scale"].remove("subject")
     space["context"] = _contexts(data, rated, labels)
+    # With no context the two logistic regressions are one, and a unit alone says little of a slow rating.
+    if labels.values is not None or not given.get("context", space["context"][0]):
+        space["classifier"] = list(_WITH_ONE_LOGISTIC)
     if given.get("decoder") == "viterbi" and "smoothing" in space:
         space["smoothing"] = [1.0]
     return {name: [given[name]] if name in given else values for name, values in space.items()}
@@ -137,17 +132,16 @@ def _contexts(data: Sequences, rated: np.ndarray, labels: Labels) -> list[tuple[
     """The widths that suit the lengths of the stretches and of the label runs."""
     longest = np.diff(data.offsets(rated)).max()
     units = data.per_unit(rated) & (labels.levels >= 0)
-    run_starts = ~data.contiguous | (labels.levels != np.roll(labels.levels, 1))
-    mean_run = units.sum() / max(1, (run_starts & units).sum())
-    # Values have no runs to go by. Among widths that span every stretch, all but the first are the same.
+    runs = np.count_nonzero(units & (~data.contiguous | (labels.levels != np.roll(labels.levels, 1))))
+    narrowest = units.sum() / max(1, runs) if labels.values is None else longest - 1  # values have no runs
     usual, *others = CANDIDATES["context"]
-    suitable = [usual, *(own for own in others if not own or labels.values is not None or own[0] <= mean_run)]
-    spanning = [
-        tuple(width for width, narrower in zip(own, (1, *own), strict=False) if narrower < 2 * longest - 1)
-        for own in suitable
-        if own == usual or not own or own[0] < longest
-    ]
-    return list(dict.fromkeys(spanning))
+    suitable = [usual, *(widths for widths in others if min(widths, default=0) <= narrowest)]
+    # Once a window spans every stretch from anywhere in it, a wider one is the same.
+    distinct = (
+        tuple(width for narrower, width in pairwise([1, *widths]) if narrower < 2 * longest - 1)
+        for widths in suitable
+    )
+    return list(dict.fromkeys(distinct))
 
 
 def _groups(data: Sequences, rated: np.ndarray) -> str:

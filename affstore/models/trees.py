@@ -63,6 +63,8 @@ def fit_trees(
         "force_col_wise": True,
         "verbosity": -1,
     }
+    if classes is None:  # a value says more than a class does, so it can bear finer trees
+        settings |= {"num_leaves": 16, "learning_rate": 0.1, "min_data_in_leaf": max(20, len(targets) // 60)}
     data = lightgbm.Dataset(vectors, targets, weight=weights, params=settings)
     # No early stopping, which would validate on units next in time to those it was fitted on.
     return Trees.of(lightgbm.train(settings, data, 80, keep_training_booster=True))

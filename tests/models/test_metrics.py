@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
-from affstore.models import metrics
+from affstore.models import agreement, metrics
 
 
 # Meng & Bianchi-Berthouze 2014: the confusion matrices of Table III, with their WA from Table II.
@@ -44,6 +44,7 @@ def test_ua_is_over_the_levels_present():
 
 
 def test_concordance_falls_with_a_shift_that_correlation_ignores():
-    truth = np.array([1.0, 2, 3, np.nan])
-    assert metrics.concordance(truth, np.array([1.0, 2, 3, 9])) == pytest.approx(1)
-    assert metrics.concordance(truth, np.array([2.0, 3, 4, 9])) == pytest.approx((4 / 3) / (4 / 3 + 1))
+    truth, groups = 1e6 + np.array([1.0, 2, 3, np.nan]), np.array([0, 1, 1, 1])
+    same, shifted = (agreement.summary(agreement.moments(truth, truth + by, groups)) for by in (0, 1))
+    assert same == pytest.approx({"ccc": 1, "pearson": 1, "rmse": 0, "units": 3})
+    assert shifted == pytest.approx({"ccc": (4 / 3) / (4 / 3 + 1), "pearson": 1, "rmse": 1, "units": 3})
