@@ -28,7 +28,7 @@ _FRACTIONS = "run run_low run_high other other_low other_high difference low hig
 
 
 def compare(warehouse: Warehouse, runs: Runs, run: str, other: str, group_by: str) -> pl.DataFrame:
-    """Returns a row for each score: WA and UA, or for values CCC, Pearson's r and RMSE."""
+    """Returns a row for each of WA and UA, for clips by sequence too, or for CCC, Pearson's r and RMSE."""
     with warehouse.reading() as manifest, connect(warehouse.root, manifest, runs.deleted()) as queries:
         stored = result_rows(queries)
         first, second = find_row(stored, runs, run), find_row(stored, runs, other)
@@ -52,12 +52,16 @@ def compare(warehouse: Warehouse, runs: Runs, run: str, other: str, group_by: st
         log.warning("%s", note)
     if not can_rank(ours, theirs):
         log.info("There is no p_wilcoxon, which finds too many false differences in cross-validated values.")
+    tested = [(score, score, ours, theirs) for score in ours.scores]
+    clips = first["sequence_tally"], second["sequence_tally"]
+    if all(clips) and group_by == "subject":
+        tested += [(f"sequence_{score}", score, *clips) for score in ours.scores]
     rows = []
-    for score in ours.scores:
-        row = {"score": score, f"{group_by}s": len(ours.subjects), **paired(ours, theirs, score)}
+    for name, score, ours, theirs in tested:
+        row = {"score": name, f"{group_by}s": len(ours.subjects), **paired(ours, theirs, score)}
         for side, result, tally in (("run", first, ours), ("other", second, theirs)):
             low, high = interval(tally, score)
-            row |= {side: result[score], f"{side}_low": low, f"{side}_high": high}
+            row |= {side: result[name], f"{side}_low": low, f"{side}_high": high}
         rows.append(row)
     counts = dict.fromkeys(("better", "worse", f"{group_by}s"), pl.Int64())
     return pl.DataFrame(

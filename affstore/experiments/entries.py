@@ -13,7 +13,7 @@ from affstore.experiments.recording import Entry, Result
 from affstore.experiments.request import Request
 from affstore.models.learners import most_units
 from affstore.models.model import Model
-from affstore.models.search import searchable
+from affstore.models.search import CANDIDATES, searchable
 from affstore.result_warnings import Warnings
 from affstore.tracking.pictures import Curves
 from affstore.tracking.runs import NewRun
@@ -99,9 +99,10 @@ def _entry(
     rule = dataset.rule(dimension)
     levels = {"levels": rule.resolved, "level_rule": rule.rule} if request.target == "level" else {}
     asked = request.params() | levels
-    params, searched = asked, []
+    params, searched, unbound = asked, [], []
     if outcome.choices:
-        searched = [option for option in searchable(request.target) if option not in request.model_options]
+        unbound = [option for option in CANDIDATES if option not in request.model_options]
+        searched = [option for option in unbound if option in searchable(request.target)]
         params = request.params(outcome.choices[-1].config) | levels | {"searched": ",".join(searched)}
     plan = experiment.plan
     run = NewRun(
@@ -110,7 +111,7 @@ def _entry(
         _notes(experiment, outcome),
         descriptions.describe_plan(plan, request.group_by),
         descriptions.plan_inputs(plan),
-        texts={CONFIG: request.toml(without=searched)},
+        texts={CONFIG: request.toml(without=unbound)},
     )
     for view, projection in enumerate(outcome.projections):
         if projection.explained_variance is not None:

@@ -87,7 +87,8 @@ class HeldOutLevels(HeldOut):
     level_names: list[str]
     keep: bool = True  # the predictions, and not only their counts
     _confusions: dict[str | None, np.ndarray] = field(default_factory=dict, init=False)
-    _sequence_confusions: list[np.ndarray | None] = field(default_factory=list, init=False)
+    # None once a sequence has shown several levels.
+    _sequence_confusions: dict[str | None, np.ndarray] | None = field(default_factory=dict, init=False)
 
     @cached_property
     def row(self) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class HeldOutLevels(HeldOut):
             "target": "level",
             "scored": self._scored(self.truth.levels),
             **metrics.summary(np.sum(list(self._confusions.values()), axis=0)),
-            **self._sequence_scores(),
+            **self._sequence_scores(subjects),
             "ccc": self._concordance(),
             "level_names": self.level_names,
             "subjects": subjects,
@@ -114,11 +115,22 @@ class HeldOutLevels(HeldOut):
     ) -> dict[str, Any]:
         assert isinstance(prediction, Prediction)
         part, levels = self.selection.part(held_out), self.truth.levels[rows]
-        names, groups = _by_subject(part)
-        counts = metrics.confusions(levels, prediction.levels, groups, len(self.level_names))
-        for name, confusion in zip(names, counts, strict=True):
-            self._confusions[name] = self._confusions.get(name, 0) + confusion
-        self._sequence_confusions.append(self._count_sequences(levels, part.lengths, prediction, system))
+        (names, groups), offsets = _by_subject(part), offsets_of(part.lengths)
+
+        def count(
+            totals: dict[str | None, np.ndarray], truth: np.ndarray, answers: np.ndarray, owners: np.ndarray
+        ) -> None:
+            counts = metrics.confusions(truth, answers, owners, len(self.level_names))
+            for name, confusion in zip(names, counts, strict=True):
+                totals[name] = totals.get(name, 0) + confusion
+
+        count(self._confusions, levels, prediction.levels, groups)
+        clip_levels = sequence_levels(levels, offsets)
+        if clip_levels is None or prediction.probabilities is None:
+            self._sequence_confusions = None
+        elif self._sequence_confusions is not None:
+            clip_answers = system.decide(sequence_means(prediction.probabilities, part.lengths))
+            count(self._sequence_confusions, clip_levels, clip_answers, groups[offsets[:-1]])
         if not self.keep or prediction.probabilities is None:
             return {}
         return {
@@ -128,21 +140,11 @@ class HeldOutLevels(HeldOut):
             "expected_value": None if level_values is None else prediction.probabilities @ level_values,
         }
 
-    def _count_sequences(
-        self, levels: np.ndarray, lengths: np.ndarray, prediction: Prediction, system: System
-    ) -> np.ndarray | None:
-        truth = sequence_levels(levels, offsets_of(lengths))
-        if truth is None or prediction.probabilities is None:
-            return None
-        answers = system.decide(sequence_means(prediction.probabilities, lengths))
-        return metrics.confusions(truth, answers, np.zeros(len(truth), int), len(self.level_names))[0]
-
-    def _sequence_scores(self) -> dict[str, float]:
-        counted = [counts for counts in self._sequence_confusions if counts is not None]
-        if len(counted) < len(self._sequence_confusions):
+    def _sequence_scores(self, subjects: list[str | None]) -> dict[str, Any]:
+        if self._sequence_confusions is None:
             return {}
-        scores = metrics.summary(np.sum(counted, axis=0))
-        return {"sequence_wa": scores["wa"], "sequence_ua": scores["ua"]}
+        counts = np.array([self._sequence_confusions[name] for name in subjects])
+        return metrics.sequence_summary(counts.sum(axis=0)) | {"subject_sequence_confusions": counts.tolist()}
 
     def _concordance(self) -> float | None:
         if not self._parts or self._parts[0]["expected_value"].dtype == pl.Null:

@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("affstore")
 _WITHDRAWN = "A subject was withdrawn after this run, so its scores here are over the others."
-# A run on levels keeps nothing for each subject from which these could be worked out again.
-_LOST = ("ccc", "sequence_wa", "sequence_ua")
-_WITHDRAWN_FROM_LEVELS = f"{_WITHDRAWN} It has no CCC and no scores by sequence."
+# A run on levels keeps nothing for each subject from which that could be worked out again.
+_WITHDRAWN_FROM_LEVELS = f"{_WITHDRAWN} It has no CCC."
 
 
 def remove_runs(runs: Runs, dataset: str, references: Sequence[str]) -> pl.DataFrame:
@@ -105,10 +104,16 @@ def _without(row: dict[str, Any], subjects: Collection[str]) -> dict[str, Any]:
         scores = agreement.summary(moments) | {"subject_moments": moments.tolist()}
     else:
         confusions, warning = np.array(row["subject_confusions"])[kept], _WITHDRAWN_FROM_LEVELS
-        scores = metrics.summary(confusions.sum(axis=0)) | {"subject_confusions": confusions.tolist()}
+        scores = metrics.summary(confusions.sum(axis=0)) | {
+            "subject_confusions": confusions.tolist(),
+            "ccc": None,
+        }
+        if row["subject_sequence_confusions"]:
+            clips = np.array(row["subject_sequence_confusions"])[kept]
+            scores |= metrics.sequence_summary(clips.sum(axis=0))
+            scores["subject_sequence_confusions"] = clips.tolist()
     return (
         row
-        | dict.fromkeys(_LOST)
         | scores
         | {
             "subjects": names,

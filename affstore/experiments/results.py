@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from functools import partial
 from statistics import median_low
 from typing import Any
 
@@ -14,7 +15,7 @@ from affstore.options.training import ModelOptions
 from affstore.warehouse.queries import Queries
 
 Row = dict[str, Any]  # of `stored_results`: a run, or one k of a sweep's run
-_LARGE = "confusion, subjects, subject_confusions, subject_moments, emissions"
+_LARGE = "confusion, subjects, subject_confusions, subject_sequence_confusions, subject_moments, emissions"
 
 
 def result_rows(queries: Queries) -> list[Row]:
@@ -31,7 +32,7 @@ def result_rows(queries: Queries) -> list[Row]:
 
 
 def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
-    """Give each row its confusion, its emissions and a `tally`."""
+    """Give each row its confusion, its emissions, a `tally` and, for clips, a `sequence_tally`."""
     wanted = {(row["run_id"], row["k_min"]): row for row in rows}
     found = queries.rows(
         f"SELECT run_id, k_min, {_LARGE} FROM stored_results WHERE list_contains(?, run_id || ':' || k_min)",
@@ -41,7 +42,9 @@ def add_counts(queries: Queries, rows: Sequence[Row]) -> None:
         row, subjects = wanted[counts["run_id"], counts["k_min"]], counts["subjects"]
         confusions, moments = counts.pop("subject_confusions"), counts.pop("subject_moments")
         of = ValueTally.of if row["target"] == "value" else LevelTally.of
-        row.update(counts, tally=of(subjects, moments or confusions, cross_validated=is_cross_validated(row)))
+        tally = partial(of, subjects, cross_validated=is_cross_validated(row))
+        clips = counts.pop("subject_sequence_confusions")
+        row.update(counts, tally=tally(moments or confusions), sequence_tally=clips and tally(clips))
 
 
 def is_cross_validated(row: Row) -> bool:

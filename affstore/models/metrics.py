@@ -41,6 +41,14 @@ def majority_accuracy(confusion: np.ndarray) -> np.ndarray:
     return confusion.sum(axis=-1).max(axis=-1) / confusion.sum(axis=(-2, -1))
 
 
+def sequence_summary(confusion: np.ndarray) -> dict[str, float]:
+    """The scores of a confusion matrix that counts sequences."""
+    return {
+        "sequence_wa": float(weighted_accuracy(confusion)),
+        "sequence_ua": float(unweighted_accuracy(confusion)),
+    }
+
+
 def summary(confusion: np.ndarray) -> dict[str, Any]:
     """One confusion matrix's scores, as the results name them."""
     return {

@@ -45,6 +45,7 @@ RESULTS: dict[str, Any] = {
     "confusion": _MATRIX,
     "subjects": pl.List(pl.String),  # one NULL stands for all whose subject is unknown
     "subject_confusions": pl.List(_MATRIX),
+    "subject_sequence_confusions": pl.List(_MATRIX),  # which count each sequence once
     "subject_moments": pl.List(pl.List(pl.Float64)),  # for values; see `models.agreement`
     "emissions": pl.List(pl.List(pl.Float64)),  # of the last HMM, where it has one discrete table
 }

@@ -46,5 +46,20 @@ def test_a_balanced_model_gives_a_clip_of_one_unit_that_units_answer(store, clip
         assert units["predicted"].equals(whole["predicted"])
 
 
+def test_compare_and_withdrawal_work_by_sequence_too(lab, clips):
+    lab.ingest(clips, "e", label="y")
+    runs = lab.train("e", system=["one-stage", "b"], cv=2)
+    tested = lab.compare(*runs["run_id"]).filter(score="sequence_ua").row(0, named=True)
+    assert tested["difference"] == pytest.approx(runs["sequence_ua"][0] - runs["sequence_ua"][1])
+    assert tested["run_low"] < runs["sequence_ua"][0] < tested["run_high"]
+    lab.rm("e", subject="P02")
+    left = lab.sql(
+        """select mode(level) as level, avg(probabilities[2]) > 0.5 as answer
+        from predictions where system = 'b' group by sequence"""
+    )
+    stored = lab.sql("select sequence_ua from results where system = 'b'").item()
+    assert stored == pytest.approx(balanced_accuracy_score(left["level"], left["answer"]))
+
+
 def test_labels_that_change_within_a_sequence_have_no_scores_by_sequence(lab):
     assert "sequence_ua" not in lab.train("d", system="a", track=False).columns

@@ -188,7 +188,7 @@ def test_no_score_of_values_or_of_clips_keeps_a_withdrawn_subject(lab, table):
     levels, values = lab.sql("from stored_results order by target").to_dicts()
     units = lab.sql("from predictions where run_id = ?", [levels["run_id"]])
     assert levels["macro_f1"] == pytest.approx(f1_score(units["level"], units["predicted"], average="macro"))
-    assert [levels[name] for name in ("ccc", "sequence_wa", "sequence_ua")] == [None] * 3
+    assert (levels["ccc"], np.sum(levels["subject_sequence_confusions"])) == (None, 7 * 3)
     units = lab.sql("from predictions where run_id = ?", [values["run_id"]])
     x, y = units["value"].to_numpy(), units["expected_value"].to_numpy()
     ccc = 2 * np.cov(x, y, ddof=0)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2)

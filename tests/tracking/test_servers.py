@@ -1,5 +1,6 @@
 """Against MLflow's real servers and a real Dask cluster, all on loopback."""
 
+import ctypes
 import getpass
 import json
 import os
@@ -20,6 +21,7 @@ from affstore import NotFoundError, OptionError, Store, make_dataset
 from affstore.tracking import database
 
 fetch = build_opener(ProxyHandler({})).open
+UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 
 def free_port():
@@ -117,6 +119,7 @@ def test_ui_serves_the_runs_and_stops_with_the_command(lab, spawn, until):
     until(lambda: not listening(link.port), 20, 0.1)
 
 
+@pytest.mark.skipif(UNDER_WINE and not shutil.which("uvicorn"), reason="MLflow starts uvicorn.exe")
 def test_pyfunc_and_the_model_server_give_the_scored_predictions(lab, table, tmp_path, monkeypatch, until):
     import mlflow
 
@@ -265,6 +268,7 @@ def cluster(tmp_path, until):
             yield address, dask, first
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="Dask's scheduler never starts listening under Wine 8")
 def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(lab, table, cluster, tmp_path, until):
     from concurrent.futures import ThreadPoolExecutor
 
