@@ -16,7 +16,7 @@ from affstore.options.ingest import IngestOptions
 @flags(IngestOptions)
 @output_options
 def ingest(path: str, dataset: str, output: str | None, **options: Any) -> None:
-    """Store a table, a folder of tables, a corpus, or files that patterns pair up.
+    """Store a table, a folder of tables or recordings, a corpus, or files that patterns pair up.
 
     The dataset remembers how its files were read, so a later ingest needs no option again.
 
@@ -24,6 +24,7 @@ def ingest(path: str, dataset: str, output: str | None, **options: Any) -> None:
     Examples:
       affstore ingest ratings.csv --dataset study --label arousal --label valence
       affstore ingest imu --dataset moves --label state --units 0.5 --window 2 --functionals mean,sd
+      affstore ingest clips --dataset speech --extract voice --sequence-table clips.csv --label emotion
       affstore ingest UNBC-McMaster --dataset pain
       affstore ingest lab --dataset lab --feature-files 'face/{subject}_{trial}.csv' \\
           --label-files 'ratings/{subject}_{trial}_{dimension}.txt' --dry-run

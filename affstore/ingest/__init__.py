@@ -6,7 +6,7 @@ are, and `grouping`, `clocks`, `labels` and `events` what its rows are. `alignme
 which gives each unit its `windows` of rows. `summaries` makes features of those, and `sequences` builds what
 is stored. The paths and the `sequence_table` may add `sequence_labels`. `screening` and `checks` judge the
 whole before `pipeline` commits it.
-Sequences that come as a file for each frame are read by `frame_files`.
+Sequences that come as a file for each frame are read by `frame_files`, and sound and video by `recordings`.
 """
 
 from affstore.ingest.memory import time_columns

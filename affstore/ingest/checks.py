@@ -94,11 +94,20 @@ def refuse_twins(findings: Findings) -> None:
 def refuse_other_summaries(context: Context, sets: Iterable[str]) -> None:
     """These sets have sequences, or a model, that were summarised as the spec says."""
     for key in sets:
-        if context.summary(key) != (before := context.spec.summary(key)):
+        now, before = context.summary(key), context.spec.summary(key)
+        old, new = before.extractor, now.extractor
+        if old and new and old.name == new.name and old.version != new.version:
+            again = "Ingest all its recordings again with --replace"
+            raise InputError(
+                f"The set {key!r} was made by version {old.version} of {old.flags}, and this is version "
+                f"{new.version}, whose features may differ. {again}, and train again."
+            )
+        if now != before:
+            was = f"{before.flags}{', from tables' if new and not old else ''}"
             again = ", name another set with --set, or ingest all its files again with --replace"
             raise InputError(
                 f"This would change what the features of the set {key!r} are: they were made with "
-                f"{before.flags}. Leave the option out{'' if context.predicting else again}."
+                f"{was}. Leave the option out{'' if context.predicting else again}."
             )
 
 

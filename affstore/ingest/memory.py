@@ -13,7 +13,7 @@ from affstore.ingest.labels import apply_map, as_text, is_labelled, matches_labe
 from affstore.ingest.options import SECONDS_PER_UNIT, Options
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
-from affstore.ingest.spec import FileSpec, IngestSpec, folder_hash, seconds_in, union
+from affstore.ingest.spec import FileSpec, IngestSpec, Summary, folder_hash, seconds_in, union
 from affstore.ingest.streams import Context
 from affstore.ingest.windows import SAME_RATE
 from affstore.names import normalised
@@ -63,6 +63,8 @@ def spec_for(
         findings.changes[None] = (
             f"This would change what a unit is: the {owner} {change}. Leave the option out{again}."
         )
+    if units is None and not (before.files or steps):
+        units = _units_of_sound(options, plan, findings)
     table = before.sequence_table if options.sequence_table is None else options.sequence_table
     return replace(
         before,
@@ -73,7 +75,34 @@ def spec_for(
     )
 
 
+def _units_of_sound(options: Options, plan: Plan, findings: Findings) -> str | None:
+    """Ten milliseconds of sound say nothing, so a new dataset gets longer units unless it asks for those."""
+    roles = {part.spec.role for part in plan.parts}
+    if not any(one.hears for one in options.extractors.values()) or "timings" in roles:
+        return None
+    if plan.layout.units != "features":
+        return None
+    units, what = ("1", "a second") if "labels" in roles else ("sequence", "a whole recording")
+    findings.info(f"A unit is {what}. Choose another with --units or --timing-files.")
+    return units
+
+
+def _refuse_unfit_extraction(before: IngestSpec, options: Options, plan: Plan) -> None:
+    sets = {part.set for part in plan.parts if part.spec.role == "features"}
+    extractors = (before.extractors(sets) | options.extractors).values()
+    if options.extract and not sets:
+        raise OptionError("--extract makes features, but these are only labels. Add --feature-files.")
+    if options.fps and all(extractor.hears for extractor in extractors):
+        raise OptionError("--fps goes with --extract lbp.")
+    if any(extractor.summarises for extractor in extractors) and not plan.is_export:
+        if options.functionals:
+            raise OptionError("openSMILE's sets have their own functionals. Leave out --functionals.")
+        if (options.units or before.units) == "features":
+            raise OptionError("openSMILE summarises words, --units SECONDS or --units sequence. Choose one.")
+
+
 def _refuse_contradictions(before: IngestSpec, options: Options, plan: Plan) -> None:
+    _refuse_unfit_extraction(before, options, plan)
     units = options.units or before.units
     if units == "sequence" and any(part.spec.role == "timings" for part in plan.parts):
         raise OptionError("Timing files make a unit of each word, and --units sequence one of the recording.")
@@ -205,7 +234,7 @@ def spec_to_store(review: Review, dataset: Dataset) -> dict[str, Any]:
         dimensions=dimensions,
         left_out=left_out,
         sequence_labels=sequence_labels | findings.sequence_labels,
-        summaries={key: summary for key, summary in summaries.items() if not summary.is_default},
+        summaries={key: summary for key, summary in summaries.items() if summary != Summary()},
         # That two people's names look alike says nothing of the next two.
         subjects="same" if used.subjects == "same" else None,
         folders=union(latest.folders, [folder_hash(folder)] if folder else [])[-_FOLDERS_REMEMBERED:],

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from affstore.extraction.extractors import Extractor
 from affstore.ingest.spec import Words
 from affstore.options.declaration import declared, parse
 from affstore.options.ingest import IngestOptions, LabelFileOptions, LabelValueOptions, ReadOptions
@@ -39,6 +40,10 @@ class Options:
     units: str | None = None
     functionals: Words = ()
     window: float | None = None
+    extract: Words = ()
+    # What `extract` stands for, by feature set, where "*" stands for any.
+    extractors: dict[str, Extractor] = field(default_factory=dict)
+    fps: float | None = None
     subjects: str | None = None
     sequence_table: str | None = None
     sequence: str | None = None

@@ -26,6 +26,7 @@ from affstore.ingest.grouping import one_spelling_each, spelt_alike
 from affstore.ingest.labels import as_number
 from affstore.ingest.options import Options, parse_options
 from affstore.ingest.plan import Plan, Planner
+from affstore.ingest.recordings import extracted_names, with_extractors
 from affstore.ingest.screening import screen
 from affstore.ingest.sequence_labels import asked_for, find_sources, with_sequence_labels
 from affstore.ingest.sequence_table import SequenceTable, read_partition_file, read_sequence_table
@@ -52,6 +53,7 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, given: Mapping[str, 
         source = Path(source).expanduser().absolute()  # a cluster's workers are in other folders
     stored = warehouse.datasets().get(dataset, Dataset(dataset))
     before = IngestSpec.from_dict(stored.spec)
+    options = with_extractors(options, before, stored.feature_sets)
     plan = Planner(options, before, stored.feature_sets, findings, sequences=stored.sequences).plan(source)
     spec = memory.spec_for(before, options, plan, stored.steps, findings)
     if None in findings.changes and not options.replace:
@@ -65,8 +67,12 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, given: Mapping[str, 
                 _builder(plan, context, findings),
                 steps=stored.steps,
                 votes=memory.votes(context, plan, stored),
+                # What an extractor measures is no clock, id or copy of a label.
                 screened=frozenset(
-                    key for key in context.sets if options.replace or key not in stored.feature_sets
+                    key
+                    for key in context.sets
+                    if (options.replace or key not in stored.feature_sets)
+                    and not context.summary(key).extractor
                 ),
                 stored=snapshot,
             )
@@ -104,6 +110,7 @@ def read_features(
     """Yield the sequences that `ingest` would store, with exactly a model's `wanted` sets and columns."""
     options, findings = parse_options(given, predicting=True), Findings()
     before = IngestSpec.from_dict(spec)
+    options = with_extractors(options, before, wanted, predicting=True)
     plan = Planner(options, before, wanted, findings, predicting=True).plan(source)
     context = Context(
         options,
@@ -179,6 +186,8 @@ def _context(
     features: dict[str, Sequence[str]] = {}
     parts = [part for part in plan.parts if part.spec.role == "features"]
     for key in union(part.set for part in parts):
+        if key in stored_columns and context.summary(key).extractor and not options.replace:
+            checks.refuse_other_summaries(context, [key])  # which says more than a difference in columns
         features |= _first_features([part for part in parts if part.set == key], context, findings)
     if not options.replace:
         checks.refuse_other_summaries(context, features.keys() & stored_columns.keys())
@@ -196,6 +205,8 @@ def _context(
 
 
 def _first_features(parts: list[Part], context: Context, findings: Findings) -> dict[str, Sequence[str]]:
+    if context.summary(parts[0].set).extractor:
+        return {parts[0].set: extracted_names(parts[0], context, findings)}
     if parts[0].frames:
         return {parts[0].set: context.summary(parts[0].set).names(frame_feature_names(parts[0]))}
     for part in parts:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from affstore.errors import InputError, OptionError, listing
+from affstore.extraction.extractors import HOW_TO_EXTRACT, SUFFIXES, is_recording
 from affstore.formats.opening import open_table
 from affstore.ingest.discovery import Folder, Group, Part, find_parts, list_folders, pair, search
 from affstore.ingest.findings import Findings
@@ -100,6 +101,12 @@ class Planner:
         path = self.options.sequence_table or self.stored.sequence_table
         return Path(path).expanduser() if path else None
 
+    @property
+    def _extracted(self) -> list[str]:
+        """The sets that a recording gives in this call."""
+        known = [*self.stored.extractors(self.sets), *self.options.extractors]
+        return [key for key in self.options.set or union(known) if key in known]
+
     def plan(self, source: Any) -> Plan:
         options = self.options
         if not isinstance(source, str | os.PathLike):
@@ -179,40 +186,54 @@ class Planner:
     def _folder_of_tables(self, root: Path, folders: list[Folder]) -> Plan:
         tables, skipped = [], []
         sequence_table = (self._sequence_table or Path()).name
+        has_recordings = any(is_recording(Path(file)) for folder in folders for file in folder.files)
+        wants_recordings = bool(self.options.extract or (self._extracted and has_recordings))
+        suffixes = SUFFIXES if wants_recordings else _TABLE_SUFFIXES
         for folder in folders:
             for file in folder.files:
                 path = Path(folder.prefix + file)
-                is_table = path.suffix.lower() in _TABLE_SUFFIXES and path.stem.lower() not in _DOCUMENTS
+                is_table = path.suffix.lower() in suffixes and path.stem.lower() not in _DOCUMENTS
                 if is_table and file != sequence_table:
                     tables.append((folder.relative.replace("/", "_") + path.stem, path))
                 elif not _is_same_file(path, self._sequence_table):
                     skipped.append(str(path))
+        what = "recordings" if wants_recordings else "tables"
         if not tables:
+            advice = (
+                HOW_TO_EXTRACT if has_recordings else "Say which files to read with --feature-files PATTERN."
+            )
             raise InputError(
-                f"{root} matches no known layout and holds no tables ({', '.join(_TABLE_SUFFIXES)}). "
-                "Say which files to read with --feature-files PATTERN."
+                f"{root} matches no known layout and holds no {what} ({', '.join(suffixes)}). {advice}"
             )
         remembered = [text for kind in self.stored.files for text in kind.patterns]
         if remembered and not (self.options.set or self.options.layout):
             patterns = listing(remembered, 3)
             self.findings.warn(
-                f"No file matches the remembered patterns {patterns}, so all were read as tables."
+                f"No file matches the remembered patterns {patterns}, so all were read as {what}."
             )
         return replace(self._tables(tables), skipped=skipped)
 
     def _tables(self, named: list[tuple[str, Any]]) -> Plan:
         if self.options.timing_files:
             raise OptionError("--timing-files needs --feature-files, to pair the files up.")
-        first = self._table(named[0][1], labels_elsewhere=False)
+        firsts = self._parts(named[0][1], labels_elsewhere=False)
         groups = [
-            Group(None, [replace(first, source=source)], one_spelling(name).strip()) for name, source in named
+            Group(None, [replace(first, source=source) for first in firsts], one_spelling(name).strip())
+            for name, source in named
         ]
-        return Plan(groups, kinds=[first.spec], modality=self.stored.modality)
+        return Plan(groups, kinds=[first.spec for first in firsts], modality=self.stored.modality)
 
-    def _table(self, source: Any, *, labels_elsewhere: bool) -> Part:
-        if len(self.options.set) > 1:
+    def _parts(self, source: Any, *, labels_elsewhere: bool) -> list[Part]:
+        """A table is one feature set, and a recording one for each extractor."""
+        names: Sequence[str | None] = self.options.set or [None]
+        if self._extracted and (self.options.extract or is_recording(source)):
+            names = self.options.set or self._extracted
+        elif len(names) > 1:
             raise OptionError("A table is one feature set, so give --set once.")
-        kind, name = self._remembered_features(next(iter(self.options.set), None), source)
+        return [self._part(source, name, labels_elsewhere) for name in names]
+
+    def _part(self, source: Any, name: str | None, labels_elsewhere: bool) -> Part:
+        kind, name = self._remembered_features(name, source)
         kind = replace(kind or FileSpec(), patterns=(), anchored=False, set=_literal(name))
         return Part(source, self._with_options(kind, labels_elsewhere), set=name)
 
@@ -235,6 +256,8 @@ class Planner:
         return known[0] if known else (None, name or DEFAULT_SET)
 
     def _holds(self, source: Any, kind: FileSpec, key: str) -> bool:
+        if self.stored.summary(key).extractor:
+            return is_recording(source)
         try:
             heading = open_table(source, kind.with_options(self.options.features).dialect()).heading
         except InputError:
@@ -258,7 +281,7 @@ class Planner:
         options = self.options
         if options.layout is not None:
             return layout_named(options.layout)
-        if options.label_files:
+        if options.label_files or (options.extract and not options.feature_files):
             return NO_LAYOUT
         root, folders = scope.root, scope.folders
         if scope.only:
@@ -284,8 +307,9 @@ class Planner:
         has_label_patterns = any(kind.role == "labels" and kind.anchored for kind in found)
         if not features and has_label_patterns and scope.only and scope.only.is_file():
             # A file that no pattern matches is a table, and may still have label files beside it.
-            features = [self._table(scope.only, labels_elsewhere=bool(self.options.label_files))]
-            found = {features[0].spec: features} | {k: v for k, v in found.items() if k.role != "features"}
+            features = self._parts(scope.only, labels_elsewhere=bool(self.options.label_files))
+            others = {kind: parts for kind, parts in found.items() if kind.role != "features"}
+            found = {part.spec: [part] for part in features} | others
         if not (features or last_try or self.options.label_files):
             return None
         parts = features + self._chosen_others(found, {part.set for part in features}, scope.only)
@@ -374,7 +398,8 @@ class Planner:
         name = parts[0].names.get("set") or (names[turn % len(names)] if names else None)
         before, name = self._remembered_features(name, parts[0].source)
         if before is None:
-            return kind
+            # The sets of one recording have one pattern, so only their names tell their kinds apart.
+            return replace(kind, set=_literal(name)) if name in self.options.extractors else kind
         return replace(before, set=_literal(name)).with_options(where)
 
     def _labels_as_before(self, kind: FileSpec) -> FileSpec:

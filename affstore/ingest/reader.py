@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from affstore.errors import InputError
+from affstore.extraction.extractors import HOW_TO_EXTRACT, is_recording
 from affstore.formats.opening import open_table
 from affstore.formats.table import (
     Block,
@@ -28,6 +29,7 @@ from affstore.ingest.findings import Findings
 from affstore.ingest.frame_files import read_frames
 from affstore.ingest.labels import as_number, matches_label
 from affstore.ingest.options import ROW_UNITS
+from affstore.ingest.recordings import read_recording
 from affstore.ingest.streams import Cells, Clock, Context, Spool, Stream
 
 _HEADER_NAMES = frozenset(["time", "timestamp", "frame", "subject", "sequence", "name", "label", "value"])
@@ -44,6 +46,9 @@ def opened(
     With `trust`, a label file that may hold events by its content is taken to.
     """
     spec = part.spec
+    if spec.role == "features" and is_recording(part.source):
+        advice = "The model was trained on tables." if context.predicting else HOW_TO_EXTRACT
+        raise InputError(f"{part.source} is a recording. {advice}")
     markers = context.options.values.get("missing", ()) if spec.role == "labels" else spec.feature_missing
     dialect = spec.dialect(marker for marker in markers if as_number(marker) is None)
     if spec.role == "labels" and isinstance(part.source, Path) and _is_blank(part.source):
@@ -139,6 +144,8 @@ def _read(
     part: Part, context: Context, findings: Findings, divide: bool, trust: bool
 ) -> tuple[list[Stream], bool]:
     """Return a file's streams, and whether they hold events. A label file with no rows holds no event."""
+    if part.spec.role == "features" and (extractor := context.summary(part.set).extractor):
+        return [read_recording(part, extractor, context, findings)], False
     if part.frames:
         return [read_frames(part, context, findings)], False
     with opened(part, context, findings, trust) as (table, roles):

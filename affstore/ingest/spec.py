@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from affstore.extraction.extractors import Extractor
 from affstore.formats.dialect import Dialect
 from affstore.options.ingest_checks import NAMED_UNITS
 
@@ -169,6 +170,8 @@ class Summary:
     window: float | None = None
     # Learnt by reading: whether slopes are per "second" or per "frame".
     slope_per: str | None = None
+    # What makes the rows, if the files are recordings.
+    extractor: Extractor | None = None
 
     @property
     def renames(self) -> bool:
@@ -181,7 +184,10 @@ class Summary:
     @property
     def flags(self) -> str:
         window = f" --window {self.window:g}" if self.window else ""
-        return f"--functionals {','.join(self.functionals)}{window}"
+        functionals = f"--functionals {','.join(self.functionals)}"
+        if self.extractor is None:
+            return functionals + window
+        return f"{self.extractor.flags}{f' {functionals}' if self.renames else ''}{window}"
 
     def name(self, column: str, functional: str) -> str:
         return f"{column}_{functional}" if self.renames else column
@@ -197,6 +203,16 @@ class Summary:
     def columns(self, features: Iterable[str]) -> list[str]:
         """The columns that files must have to make these features."""
         return list(dict.fromkeys(self.source(feature)[0] for feature in features))
+
+    def with_extractor(self, given: Extractor | None, fps: float | None, units: str | None) -> "Summary":
+        """An extractor that is new to the set brings its own functionals, unless its rows are the units."""
+        old, new = self.extractor, given or self.extractor
+        if new is None:
+            return self
+        if old and old.name == new.name:
+            return replace(self, extractor=new.as_installed(fps or old.fps))
+        functionals = ("mean",) if units == "features" else new.functionals
+        return replace(self, extractor=new.as_installed(fps), functionals=functionals)
 
     def with_options(self, functionals: Words, window: float | None, seconds: float | None) -> "Summary":
         """Another order of the same functionals, or a window as long as the unit, is no other setting."""
@@ -232,6 +248,10 @@ class IngestSpec:
     def summary(self, key: str) -> Summary:
         return self.summaries.get(key, Summary())
 
+    def extractors(self, sets: Iterable[str]) -> dict[str, Extractor]:
+        """Those of the sets that are made of recordings."""
+        return {key: extractor for key in sets if (extractor := self.summary(key).extractor)}
+
     def columns(self, sets: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
         """By feature set, the columns of the files that its features are made of."""
         return {key: self.summary(key).columns(features) for key, features in sets.items()}
@@ -251,7 +271,7 @@ class IngestSpec:
             "files": [_written(kind, _FILE_KEYS) for kind in self.files],
             "dimensions": {name: _written(spec, _LABEL_KEYS) for name, spec in self.dimensions.items()},
             "left_out": {name: list(columns) for name, columns in self.left_out.items()},
-            "summaries": {key: _written(summary, _SUMMARY_KEYS) for key, summary in self.summaries.items()},
+            "summaries": {key: _written_summary(summary) for key, summary in self.summaries.items()},
             "sequence_labels": dict(self.sequence_labels),
         }
 
@@ -266,10 +286,7 @@ class IngestSpec:
                 name: LabelSpec(**_read(spec, _LABEL_KEYS)) for name, spec in stored["dimensions"].items()
             },
             left_out={name: tuple(columns) for name, columns in stored["left_out"].items()},
-            summaries={
-                key: Summary(**_read(summary, _SUMMARY_KEYS))
-                for key, summary in stored.get("summaries", {}).items()
-            },
+            summaries={key: _read_summary(summary) for key, summary in stored.get("summaries", {}).items()},
             sequence_labels=dict(stored.get("sequence_labels", {})),
             **_read(stored, _SPEC_KEYS),
         )
@@ -303,6 +320,7 @@ def _with_earlier_picks(new: FileSpec, old: FileSpec) -> FileSpec:
 _SPEC_KEYS = ("modality", "units", "subjects", "sequence_table", "folders")
 _LABEL_KEYS = ("missing", "map", "classes", "raters", "vote", "constant")
 _SUMMARY_KEYS = ("functionals", "window", "slope_per")
+_EXTRACTOR_KEYS = ("name", "version", "fps", "smile_set", "config_hash", "config_name")
 _FILE_KEYS = (
     *("role", "patterns", "anchored", "layout", "modality", "fallback", "set", "picked_sets"),
     *("separator", "header", "decimal", "encoding", "empty_rows", "sheet", "variable", "transpose"),
@@ -314,6 +332,16 @@ _FILE_KEYS = (
     *("end_column", "duration_column", "status_column", "tier_column", "background"),
     *("sets", "dimensions", "clocks", "steps", "resampled", "actors", "trials", "state_log"),
 )
+
+
+def _written_summary(summary: Summary) -> dict[str, Any]:
+    extractor = {"extractor": _written(summary.extractor, _EXTRACTOR_KEYS)} if summary.extractor else {}
+    return _written(summary, _SUMMARY_KEYS) | extractor
+
+
+def _read_summary(stored: Mapping[str, Any]) -> Summary:
+    extractor = Extractor(**_read(stored["extractor"], _EXTRACTOR_KEYS)) if "extractor" in stored else None
+    return Summary(**_read(stored, _SUMMARY_KEYS), extractor=extractor)
 
 
 def _written(spec: object, keys: Words) -> dict[str, Any]:

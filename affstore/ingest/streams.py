@@ -50,7 +50,9 @@ class Context:
 
     def summary(self, key: str) -> Summary:
         options, seconds = self.options, seconds_in(self.spec.units)
-        return self.spec.summary(key).with_options(options.functionals, options.window, seconds)
+        given = options.extractors.get(key, options.extractors.get("*"))
+        summary = self.spec.summary(key).with_extractor(given, options.fps, self.spec.units)
+        return summary.with_options(options.functionals, options.window, seconds)
 
     def label_spec(self, dimension: str) -> LabelSpec:
         return self.spec.dimensions.get(dimension, LabelSpec()).with_options(dimension, self.options.values)

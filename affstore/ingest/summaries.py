@@ -11,6 +11,7 @@ from affstore.errors import InputError
 from affstore.formats.table import BLOCK_CELLS, Integers
 from affstore.ingest.alignment import Aligned
 from affstore.ingest.findings import Findings
+from affstore.ingest.recordings import summarised_by
 from affstore.ingest.streams import Context, Stream
 from affstore.ingest.windows import Windows, around, means
 from affstore.warehouse.staging import FeatureRows
@@ -37,7 +38,8 @@ def feature_rows(
     def read(rows: Integers) -> Matrix:
         return spool.read(stream.places[rows])
 
-    if summary.is_default:
+    own_way = summary.extractor if summary.extractor and summary.extractor.summarises else None
+    if summary.is_default and not own_way:
         batches = means(windows, read, len(spool.names))
         return FeatureRows(spool.names, (batch.astype(np.float32, copy=False) for batch in batches))
     if summary.window:
@@ -60,6 +62,9 @@ def feature_rows(
     if "slope" in summary.functionals and len(stream) > 1:
         findings.slopes.setdefault((key, "frame" if clock.time is None else "second"), name)
     features = context.features.get(key) or summary.names(spool.names)
+    if own_way:
+        pieces = (read(np.arange(first, first + size)) for first, size in zip(*windows, strict=True))
+        return FeatureRows(features, summarised_by(own_way, pieces, features, name, findings))
     places = {column: place for place, column in enumerate(spool.names)}
     sources = [summary.source(feature) for feature in features]
     columns = [places[column] for column, _ in sources]

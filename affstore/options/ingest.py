@@ -18,6 +18,7 @@ Values = str | float | Sequence[str | float]
 TimeUnit = Literal["s", "ms", "us", "ns", "min", ""]
 
 _common = partial(Option, heading="Common options")
+_recordings = partial(Option, heading="Sound and video")
 _sequences = partial(Option, heading="Sequences and subjects")
 _time = partial(Option, heading="Time and alignment")
 _values = partial(Option, heading="Label values")
@@ -73,7 +74,7 @@ class _Files(TypedDict, total=False):
         Names,
         _common(
             "What summarises the rows of a unit: mean, sd, min, max, slope, or a percentile such as p90. "
-            "Default: mean.",
+            "Default: mean, or for --extract voice mean,sd,p10,p50,p90,slope.",
             "NAME,NAME",
             check=check.functionals,
         ),
@@ -84,6 +85,24 @@ class _Files(TypedDict, total=False):
             "With --units SECONDS, the length that is summarised around a unit's centre. Default: the unit.",
             "SECONDS",
             check=check.seconds,
+        ),
+    ]
+
+
+class _Recordings(TypedDict, total=False):
+    extract: Annotated[
+        PathLike | Sequence[PathLike],
+        _recordings(
+            "The feature files are recordings, and this makes their features: voice, lbp, opensmile:SET or "
+            "an openSMILE .conf file. Each gives a feature set.",
+            "EXTRACTOR",
+            check=check.extractors,
+        ),
+    ]
+    fps: Annotated[
+        float,
+        _recordings(
+            "With --extract lbp, take this many frames a second. Default: all.", "N", check=check.rate
         ),
     ]
 
@@ -242,7 +261,15 @@ class _Corpora(TypedDict, total=False):
 
 
 class ReadOptions(
-    _Files, _Sequences, _Time, LabelValueOptions, _Dialect, LabelFileOptions, _Corpora, total=False
+    _Files,
+    _Recordings,
+    _Sequences,
+    _Time,
+    LabelValueOptions,
+    _Dialect,
+    LabelFileOptions,
+    _Corpora,
+    total=False,
 ):
     """How files are found and read."""
 

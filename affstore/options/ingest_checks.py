@@ -111,6 +111,22 @@ def units(option: str, value: Any) -> str:
     return repr(length).removesuffix(".0")
 
 
+def extractors(option: str, value: Any) -> tuple[str, ...]:
+    """A config may come with or without `opensmile:` before it."""
+    found = []
+    for text in texts(option, value):
+        if text in ("voice", "lbp") or re.fullmatch("opensmile:.+", text):
+            found.append(text)
+        elif text.lower().endswith(".conf"):
+            found.append(f"opensmile:{text}")
+        else:
+            raise OptionError(
+                f"{option} is {text!r}. Choose from voice, lbp, opensmile:SET as in opensmile:eGeMAPSv02, "
+                "and the path of an openSMILE .conf file."
+            )
+    return tuple(found)
+
+
 def functionals(option: str, value: Any) -> tuple[str, ...]:
     """Take names, with or without commas between them. Empty text is the default."""
     found = []

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from affstore import InputError
+from affstore.extraction.extractors import Extractor
 from affstore.ingest import read_features
 from affstore.ingest.spec import FileSpec, IngestSpec, LabelSpec, Summary
 
@@ -196,7 +197,7 @@ def test_every_field_of_a_spec_is_stored():
             "1",
             {"y": filled(LabelSpec)},
             {"s": ("id",)},
-            {"s": filled(Summary)},
+            {"s": Summary(**vars(filled(Summary)) | {"extractor": filled(Extractor)})},
         ),
         *("same", "t.csv", ("f",), {"y": "code"}),
     )
