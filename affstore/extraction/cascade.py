@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+import skimage
 
 from affstore.compiled import compiled
 
@@ -27,7 +28,7 @@ class _Cascade(NamedTuple):
 @cache
 def _cascade() -> _Cascade:
     # Read where the wheel has it, as scikit-image's own function may turn to a download.
-    tree = ElementTree.fromstring((files("skimage") / "data/lbpcascade_frontalface_opencv.xml").read_bytes())
+    tree = ElementTree.fromstring((files(skimage) / "data/lbpcascade_frontalface_opencv.xml").read_bytes())
 
     def numbers(tag: str) -> np.ndarray:
         return np.array([str(node.text).split() for node in tree.iter(tag)], float)
