@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.metrics import balanced_accuracy_score
 
 from affstore import Store
@@ -51,7 +51,7 @@ def ingest(store: Store, data: Path) -> None:
 
 
 def rival(store: Store, dataset: str, dimension: str, target: str, scale_by: str | None) -> float:
-    """Rolling statistics and scikit-learn's boosting, on the same folds, as a researcher would write it."""
+    """Rolling statistics and LightGBM, on the same folds, as a researcher would write it."""
     data = store.arrays(dataset, dimension, as_frame=True)
     frame = data.features.to_pandas()
     features = frame[data.feature_names]
@@ -64,12 +64,12 @@ def rival(store: Store, dataset: str, dimension: str, target: str, scale_by: str
     query = "select value from labels where dataset = ? and dimension = ? order by sequence, unit"
     truth = data.levels if target == "level" else store.sql(query, [dataset, dimension])["value"].to_numpy()
     folds, predicted = np.unique(frame["subject"], return_inverse=True)[1] % 5, np.empty_like(truth)
-    settings = {"early_stopping": False, "max_features": 0.3, "max_bins": 63, "random_state": 0}
+    settings = {"colsample_bytree": 0.3, "max_bin": 63, "random_state": 0, "n_jobs": 1, "verbosity": -1}
     for fold in np.unique(folds):
         train, held_out = folds != fold, folds == fold
-        model = HistGradientBoostingRegressor(**settings)
+        model = LGBMRegressor(**settings)
         if target == "level":
-            model = HistGradientBoostingClassifier(class_weight="balanced", **settings)
+            model = LGBMClassifier(class_weight="balanced", **settings)
         found = model.fit(table[train], truth[train]).predict(table[held_out])
         if target == "value":  # CCC punishes answers that vary too little
             found = truth[train].mean() + (found - found.mean()) * truth[train].std() / found.std()
