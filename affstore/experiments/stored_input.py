@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from affstore.errors import InputError
 from affstore.experiments.columns import match_sets
 from affstore.experiments.leaks import find_overlap
 from affstore.experiments.selection import Selection, select
@@ -16,7 +17,16 @@ log = logging.getLogger("affstore")
 
 
 def stored_sequences(model: Model, selection: Selection) -> Sequences:
-    columns = match_sets(selection.dataset, model.inputs.feature_sets)
+    from affstore.ingest import unlike_features  # loads the file readers
+
+    dataset, own = selection.dataset, model.inputs.feature_sets
+    columns = match_sets(dataset, own)
+    unlike = unlike_features(model.inputs.spec, dataset.spec, dict(zip(own, columns, strict=True)))
+    if unlike:
+        raise InputError(
+            f"The model's features were made with {unlike[0]}, and those of {dataset.name!r} with "
+            f"{unlike[1]}. Ingest its files as the model's were, or give them to `predict` directly."
+        )
     return selection.sequences(split_views(columns, late_fusion=model.inputs.late_fusion))
 
 

@@ -9,7 +9,8 @@ whole before `pipeline` commits it.
 Sequences that come as a file for each frame are read by `frame_files`, and sound and video by `recordings`.
 """
 
+from affstore.ingest.likeness import unlike_features
 from affstore.ingest.memory import time_columns
 from affstore.ingest.pipeline import ingest, read_features
 
-__all__ = ["ingest", "read_features", "time_columns"]
+__all__ = ["ingest", "read_features", "time_columns", "unlike_features"]

@@ -123,6 +123,9 @@ def _space(data: Sequences, rated: np.ndarray, labels: Labels, given: Mapping[st
     # With no context the two logistic regressions are one, and a unit alone says little of a slow rating.
     if labels.values is not None or not given.get("context", space["context"][0]):
         space["classifier"] = list(_WITH_ONE_LOGISTIC)
+    if labels.values is None and not data.contiguous[data.per_unit(rated)].any():
+        # No unit has a neighbour, so each is independent evidence and there is nothing to smooth.
+        space |= {"evidence_weight": [1.0], "smoothing": [1.0], "run_lengths": [False]}
     if given.get("decoder") == "viterbi" and "smoothing" in space:
         space["smoothing"] = [1.0]
     return {name: [given[name]] if name in given else values for name, values in space.items()}

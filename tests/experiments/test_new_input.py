@@ -187,3 +187,16 @@ def test_a_frame_gets_the_same_gaps_and_rate_check_as_a_file(store, people):
         model.predict(person.with_columns(pl.col("time") * 10))
     with pytest.raises(InputError, match="goes back"):
         model.predict(person.reverse())
+
+
+@pytest.mark.parametrize("other", [{"units": 1, "window": 4}, {"units": 1}, {"units": "sequence"}])
+def test_a_dataset_that_was_summarised_in_another_way_is_refused(store, people, tmp_path, other):
+    table, options = people(4, 2, stay=1), {"label": "y", "functionals": "mean,sd"}
+    store.ingest(table, "d", units=1, window=2, **options)
+    store.ingest(table, "other", **options | other)
+    (model,) = store.train("d", system="a", track=False)["model"]
+    with pytest.raises(InputError, match=r"made with .*(--window 2|--units 1).*, and those of 'other' with"):
+        store.predict(model, dataset="other")
+    store.export("d", tmp_path / "d.parquet")
+    store.ingest(tmp_path / "d.parquet", "copy")
+    assert store.predict(model, dataset="copy").equals(store.predict(model, dataset="d"))
