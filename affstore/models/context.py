@@ -29,6 +29,11 @@ class Context:
         """How many units back and ahead it looks."""
         return self._reach(max(self.widths, default=1))
 
+    @property
+    def lag_left(self) -> int:
+        """How much of the lag it leaves for the last HMM."""
+        return 0 if self.lag is None else self.lag - self.reach[1]
+
     def add(
         self, rows: np.ndarray, vectors: np.ndarray, places: np.ndarray, offsets: np.ndarray
     ) -> np.ndarray:

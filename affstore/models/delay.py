@@ -14,7 +14,7 @@ from affstore.models.validation import Validation, clear_winner, jackknifed
 
 _MOST_SECONDS = 10
 _MOST_UNITS = 250  # where the rate is unknown
-_TRIED = 51
+_TRIED = 101
 
 
 def without_delay(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfig) -> Labels:
@@ -22,8 +22,9 @@ def without_delay(data: Sequences, train: np.ndarray, labels: Labels, config: Mo
     assert labels.values is not None
     steps = [step for step, used in zip(data.steps, train, strict=True) if used and step]
     most = _MOST_SECONDS / np.median(steps) if steps else _MOST_UNITS
-    most = min(most, np.median(np.diff(data.offsets(train))) / 4)
-    delays = np.unique(np.linspace(0, int(most), _TRIED).round().astype(int))
+    stretches = np.diff(data.offsets(train))
+    most = min(most, np.quantile(stretches, 0.5, weights=stretches, method="inverted_cdf") / 2)
+    delays = np.unique(np.linspace(0, round(most), _TRIED).round().astype(int))
     try:
         delay = _best(data, train, labels, replace(config, context=()), delays) if len(delays) > 1 else 0
     except InputError:  # there are too few units to validate on
@@ -37,17 +38,18 @@ def _best(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfi
     validation, offsets = Validation(data, train, labels, config.seed), data.offsets(data.everything())
     rows = np.flatnonzero(validation.units)
     targets = np.column_stack([_later(labels.values, rows, delay, offsets) for delay in delays])
-    # One regression has an output for each delay.
-    rated, estimates = ~np.isnan(targets).any(axis=1), np.zeros_like(targets)
+    # One regression has an output for each delay. A missing rating takes the mean, which only shrinks it.
+    rated, estimates = ~np.isnan(targets).all(axis=1), np.zeros_like(targets)
+    targets = np.nan_to_num(targets - np.nanmean(labels.values))
     for view_rows, vectors in validation.vectors(config):
         places = np.searchsorted(rows, view_rows)
         for fold in np.unique(validation.folds):
             held_out = validation.folds[places] == fold
             kept = rated[places] & ~held_out
             if kept.any():
-                own = targets[places[kept]]
-                ridge = fit_ridge(vectors[kept], own - own.mean(axis=0), CONTEXT_PENALTY)
-                estimates[places[held_out]] += ridge.decision_function(vectors[held_out])
+                ridge = fit_ridge(vectors[kept], targets[places[kept]], CONTEXT_PENALTY)
+                found = ridge.decision_function(vectors[held_out])
+                estimates[places[held_out]] += np.clip(found, targets.min(), targets.max())
     # Every delay is judged on the same ratings, with its estimates moved later as a model's would be.
     places, scores = np.arange(len(rows)), {}
     starts = stretch_bounds(validation.offsets, places)[0]
@@ -55,7 +57,7 @@ def _best(data: Sequences, train: np.ndarray, labels: Labels, config: ModelConfi
         moved = own[np.maximum(places - delay, starts)]
         moments = agreement.moments(labels.values[rows], moved, validation.groups)
         scores[delay] = jackknifed(moments, agreement.correlation)
-    return clear_winner(0, scores)
+    return clear_winner(0, scores, errors=2)  # as it is the best of so many
 
 
 def _later(values: np.ndarray, rows: np.ndarray, delay: int, offsets: np.ndarray) -> np.ndarray:

@@ -140,8 +140,8 @@ def new_estimator(kind: Any, config: ModelConfig) -> Any:
         return SVR() if config.regresses else SVC()
     if is_classifier(kind) if config.regresses else is_regressor(kind):
         raise OptionError(
-            f"{kind} is of the wrong kind. With --target value, one-stage and auto take a regressor. "
-            "Everything else takes a classifier."
+            f"{kind} is of the wrong kind. With --target value, one-stage and auto take a regressor, so "
+            "name one of those with --system. Everything else takes a classifier."
         )
     estimator = clone(kind)
     unseeded = [

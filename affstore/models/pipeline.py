@@ -15,7 +15,7 @@ from affstore.models.data import Labels, Sequences
 from affstore.models.first_stage import FirstStage, Speedups, TrainingSet, classify, sample_units
 from affstore.models.hmm import HMM
 from affstore.models.neighbours import NeighbourGraph
-from affstore.models.postprocessing import Postprocessing
+from affstore.models.postprocessing import Postprocessing, raw_estimates
 from affstore.models.projection import fit_projection, reduces
 from affstore.models.readers import Reader, collect, with_features
 from affstore.models.scaling import GroupScaling
@@ -39,7 +39,7 @@ class Pipeline:
 
     def online(self, lag: int) -> "Pipeline":
         stages = tuple(replace(one, context=replace(one.context, lag=lag)) for one in self.first_stages)
-        hmm = replace(self.system.hmm, decoder="online", lag=lag - stages[0].context.reach[1])
+        hmm = replace(self.system.hmm, decoder="online", lag=stages[0].context.lag_left)
         postprocessing = self.postprocessing and replace(self.postprocessing, causal=True)
         return Pipeline(self.scaling.running(), stages, replace(self.system, hmm=hmm), postprocessing)
 
@@ -49,7 +49,8 @@ class Pipeline:
         """The stages after the first."""
         if self.postprocessing is None:
             return self.system.predict(outputs, decoder, probabilities)
-        raw = self.postprocessing.raw(self.system.predict(outputs, decoder, probabilities=True))
+        found = self.system.predict(outputs, decoder, probabilities=True)
+        raw = raw_estimates(found, self.postprocessing.level_values)
         return ValuePrediction(self.postprocessing(raw, decoder.offsets))
 
 
@@ -79,7 +80,7 @@ def fit_pipelines(
             data.contiguous[units],
             own.n_levels,
             decoder=config.decoder,
-            lag=config.lag - stages[name][0].context.reach[1] if config.lag else 0,
+            lag=stages[name][0].context.lag_left,
             smoothing=config.smoothing,
             run_lengths=config.run_lengths,
             balance=config.balance,

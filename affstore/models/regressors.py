@@ -18,7 +18,7 @@ _RIDGE_PENALTY = 4 * CONTEXT_PENALTY
 
 @dataclass(frozen=True)
 class Regressor:
-    """It is fitted on standardised values, so that its settings suit ratings on any scale."""
+    """Ours are fitted on standardised values, so that their settings suit any scale. A user's own is not."""
 
     estimator: Any
     mean: float
@@ -47,6 +47,8 @@ def fit_regressor(
     """The vectors' first `own_width` columns are the units' own, and the rest their context."""
     vectors, values = within_limit(kind, vectors, values, own_width, np.random.default_rng(config.seed))
     mean, sd, has_context = float(values.mean()), float(values.std()) or 1.0, vectors.shape[1] > own_width
+    if not isinstance(kind, str):
+        mean, sd = 0.0, 1.0
     scaled = (values - mean) / sd
     if kind in ("logistic", "unit-logistic"):
         return Regressor(fit_ridge(vectors, scaled[:, None], _RIDGE_PENALTY if has_context else 1), mean, sd)

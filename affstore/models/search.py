@@ -12,11 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from affstore.errors import InputError
+from affstore.limits import MAX_CONTEXT_FEATURES
 from affstore.models.agreement import concordance
 from affstore.models.config import ModelConfig
 from affstore.models.data import Labels, Sequences, number_subjects, offsets_of, sequence_levels
 from affstore.models.metrics import unweighted_accuracy, weighted_accuracy
+from affstore.models.projection import reduces
 from affstore.models.validation import Validation, clear_winner, jackknifed
+from affstore.options.declaration import defaults
+from affstore.options.training import ModelOptions
 
 _WITH_ONE_LOGISTIC = (("logistic", "boosting"), ("logistic",), ("boosting",))
 # What is tried for each option. The first values make the fixed config.
@@ -119,7 +123,11 @@ def _space(data: Sequences, rated: np.ndarray, labels: Labels, given: Mapping[st
         space["scale"].remove("sequence")
     if subjects == 1:
         space["scale"].remove("subject")
-    space["context"] = _contexts(data, rated, labels)
+    components = given.get("components", defaults(ModelOptions)["components"])
+    widths = [view.width for view in data.views if not reduces(components, view.width)]
+    space["context"] = (
+        [()] if max(widths, default=0) > MAX_CONTEXT_FEATURES else _contexts(data, rated, labels)
+    )
     # With no context the two logistic regressions are one, and a unit alone says little of a slow rating.
     if labels.values is not None or not given.get("context", space["context"][0]):
         space["classifier"] = list(_WITH_ONE_LOGISTIC)

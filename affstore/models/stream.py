@@ -13,6 +13,7 @@ from affstore.models.hmm import HMM, LogLikelihood
 from affstore.models.inputs import Inputs
 from affstore.models.moments import Moments
 from affstore.models.pipeline import Pipeline, as_outputs
+from affstore.models.postprocessing import raw_estimates
 from affstore.models.ranges import FEWEST_UNITS
 from affstore.models.readers import Batches
 from affstore.models.scaling import scale_running
@@ -125,7 +126,7 @@ class Stream:
         unit, finish = self._answered, self._pipeline.postprocessing
         self._answered += 1
         if finish:
-            self._raw.append(finish.raw(prediction)[0])
+            self._raw.append(raw_estimates(prediction, finish.level_values)[0])
             return ValueAnswer(unit, float(finish(np.array(self._raw), np.array([0, len(self._raw)]))[-1]))
         assert isinstance(prediction, Prediction) and prediction.probabilities is not None
         return Answer(unit, int(prediction.levels[0]), prediction.probabilities[0])

@@ -6,7 +6,6 @@ and a classifier is fitted once for each scaling and context, whichever ensemble
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from affstore.errors import InputError
 from affstore.models import agreement, metrics
 from affstore.models.channels import ChannelDecoder, Output, Training
 from affstore.models.config import ModelConfig
+from affstore.models.context import Context
 from affstore.models.data import Labels, Sequences
-from affstore.models.first_stage import Classifiers, fit_classifiers, sample_units
+from affstore.models.first_stage import Classifier, Classifiers, fit_classifiers, sample_units
 from affstore.models.hmm import HMM
 from affstore.models.postprocessing import Postprocessing
 from affstore.models.projection import fit_projection
@@ -38,9 +38,8 @@ class Validation:
         # These describe the units in that mask.
         self.groups = data.inner_groups(labelled & self.units)[self.units]
         self.folds = self.groups % INNER_FOLDS
-        follows = (data.contiguous & np.roll(self.units, 1))[self.units] & (
-            np.diff(self.groups, prepend=-1) == 0
-        )
+        follows = (data.contiguous & np.roll(self.units, 1))[self.units]
+        follows[1:] &= self.groups[1:] == self.groups[:-1]
         self.offsets = np.append(np.flatnonzero(~follows), len(follows))
         own = data.per_unit(train)
         self._hmm = HMM.count(labels.levels[own], data.contiguous[own], labels.n_levels, run_lengths=True)
@@ -54,7 +53,7 @@ class Validation:
             self._hmm,
             prior=replace(self._hmm.prior, balance=config.balance),
             decoder=config.decoder,
-            lag=max(0, config.lag - (max(config.context, default=1) - 1) // 2),
+            lag=Context(config.context, lag=config.look_ahead).lag_left,
             smoothing=config.smoothing,
             phases=self._hmm.phases if config.run_lengths else None,
         )
@@ -66,7 +65,7 @@ class Validation:
             return metrics.confusions(levels, found.levels, self.groups, hmm.n_levels)
         assert self._labels.values is not None
         values, raw = self._labels.values[self.units], found.expected_value
-        finish = Postprocessing(np.empty(0), config.decoder == "online").fitted(raw, values, self.offsets)
+        finish = Postprocessing.fit(raw, values, self.offsets, np.empty(0), config.decoder == "online")
         return agreement.moments(values, finish(raw, self.offsets), self.groups)
 
     def vectors(self, config: ModelConfig) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -88,8 +87,7 @@ class Validation:
             def vectors(reader: Reader) -> Vectors:
                 standard = config.scale == "standard"
                 projection = fit_projection(reader, sample, standard=standard, components=config.components)
-                context = context_after(projection, (), None)
-                return Vectors(reader, projection, context, data.offsets(data.everything()))
+                return Vectors(reader, projection, Context(), data.offsets(data.everything()))
 
             readers = GroupScaling.fit(config.scale_by, data, train).views(data, train)
             self._projected[config.scale] = list(map(vectors, readers))
@@ -115,20 +113,27 @@ class Validation:
         vectors: np.ndarray,
     ) -> Output:
         places = (np.cumsum(self.units) - 1)[rows]
-        folds, labelled, answers = self.folds[places], self._labels.levels[rows] >= 0, None
+        folds, labelled = self.folds[places], self._labels.levels[rows] >= 0
         sizes = np.bincount(folds[labelled], minlength=INNER_FOLDS)
         if sizes.sum() - sizes.max() < (config.ks[-1] if kind == "knn" else 1):
             raise InputError("There are too few usable units to hold some out.")
-        fit = partial(fit_classifiers, [kind], labels={"y": self._labels}, config=config, own_width=own_width)
-        for fold in np.unique(folds):
+
+        def without(fold: int) -> Classifier:
+            kept = sample_units(labelled & (folds != fold), _FITTED_UNITS, config.seed)
+            labels, k = {"y": self._labels}, config.ks[-1]
+            found = fit_classifiers(
+                [kind], vectors[kept], rows[kept], labels, config, own_width=own_width, k=k
+            )
+            return found["y"][0]
+
+        fitted = {fold: without(fold) for fold in np.unique(folds).tolist()}
+        any_one = fitted[folds[0]]
+        answers = any_one.blank(len(self.folds))
+        for fold, classifier in fitted.items():
             held_out = folds == fold
-            kept = sample_units(labelled & ~held_out, _FITTED_UNITS, config.seed)
-            (fitted,) = fit(vectors[kept], rows[kept], k=config.ks[-1])["y"]
-            batch = np.flatnonzero(held_out), vectors[held_out]
-            answers = fitted.blank(len(self.folds)) if answers is None else answers
-            (answers[places[held_out]],) = Classifiers([fitted]).answer(iter([batch]), held_out)
-        assert answers is not None
-        return fitted.output(answers, hmm.prior)
+            batches = iter([(np.flatnonzero(held_out), vectors[held_out])])
+            (answers[places[held_out]],) = Classifiers([classifier]).answer(batches, held_out)
+        return any_one.output(answers, hmm.prior)
 
 
 def clear_winner(incumbent: int, scores: Mapping[int, tuple[float, np.ndarray]], errors: float = 1) -> int:

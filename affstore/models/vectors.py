@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from affstore.errors import InputError
+from affstore.limits import MAX_CONTEXT_FEATURES
 from affstore.models.context import LEADING_COMPONENTS, Context
 from affstore.models.projection import Projection
 from affstore.models.readers import Batches, Reader
@@ -34,4 +36,9 @@ class Vectors:
 
 def context_after(projection: Projection, widths: tuple[int, ...], lag: int | None) -> Context:
     reduced = projection.axes is not None
+    if widths and not reduced and projection.width > MAX_CONTEXT_FEATURES:
+        raise InputError(
+            f"--context takes at most {MAX_CONTEXT_FEATURES:,} features, and there are {projection.width:,}. "
+            "Reduce them with --components."
+        )
     return Context(widths, min(projection.width, LEADING_COMPONENTS) if reduced else projection.width, lag)

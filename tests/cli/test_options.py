@@ -34,7 +34,7 @@ def test_help_shows_every_option_with_its_type(name):
 def test_the_estimator_takes_the_model_options_of_train():
     shown = main.commands["train"].params
     model_options = {option.name for option in shown if getattr(option, "heading", "") == "The model"}
-    assert MultiStageClassifier().get_params().keys() - {"unlabelled"} == model_options
+    assert MultiStageClassifier().get_params().keys() - {"unlabelled"} == model_options - {"target"}
     with pytest.raises(OptionError, match=r"^k 900 is past"):
         MultiStageClassifier(k=900).fit([[0], [1]], [0, 1])
 

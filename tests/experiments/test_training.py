@@ -24,7 +24,7 @@ def test_changing_the_devel_ratings_changes_no_prediction(lab, table):
     options = {"dimension": "arousal", "system": ["one-stage", "a", "b", "c", "auto"], "components": 4}
     before, after = (predictions(lab, lab.train(name, **options)) for name in "de")
     assert not before["level"].equals(after["level"])
-    assert before.drop("level").equals(after.drop("level"))
+    assert before.drop("level", "value").equals(after.drop("level", "value"))
 
 
 def test_nothing_is_fitted_on_held_out_features(lab, table):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import signal
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from affstore import InputError, OptionError
 
@@ -49,7 +49,7 @@ def test_every_system_predicts_values_and_is_scored_on_all_held_out_units(lab, c
         assert row["ccc"] > 0.75
 
 
-@pytest.mark.parametrize("classifier", ["knn", "logistic", "svm", "boosting", LinearRegression()])
+@pytest.mark.parametrize("classifier", ["knn", "logistic", "svm", "boosting", PoissonRegressor()])
 def test_a_saved_regressor_gives_the_scored_values_with_the_ratings_spread(lab, classifier):
     table = rated(noise=3)
     lab.ingest(table, "e", label="y")
@@ -75,6 +75,24 @@ def test_the_raters_delay_is_found(lab, client, delay, given, found):
     (row,) = lab.train("e", delay=given, **QUICK).to_dicts()
     assert client.get_run(row["run_id"]).data.metrics["delay_units"] == found
     assert row["ccc"] > 0.8
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda table, draw: table.with_columns(pl.when(pl.Series(draw > 0.2)).then("y")),
+        lambda table, draw: table.with_columns(pl.when(pl.int_range(pl.len()) % 5 == 0).then("y")),
+        lambda table, draw: table.filter(draw > 0.03),
+        lambda table, draw: table.with_columns(table["f0"].clone().scatter(300, 999)),
+    ],
+    ids=["unrated at random", "every fifth rated", "dropped frames", "one wild cell"],
+)
+def test_the_delay_and_the_spread_survive_untidy_data(store, spoil):
+    table = rated(delay=8, noise=0.3)
+    store.ingest(spoil(table, np.random.default_rng(0).random(len(table))), "e", label="y")
+    (row,) = store.train("e", track=False, **QUICK).to_dicts()
+    assert row["model"].pipeline.postprocessing.delay == 8
+    assert row["ccc"] > 0.97 * row["pearson"] > 0.75
 
 
 @pytest.mark.parametrize("target", ["level", "value"])

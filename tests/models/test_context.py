@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from affstore import MultiStageClassifier, OptionError
+from affstore import InputError, MultiStageClassifier, OptionError
 from affstore.models import context as module
 from affstore.models.context import Context
 from affstore.models.readers import only
@@ -108,3 +108,11 @@ def test_wide_features_take_their_context_after_pca(lab, client):
 def test_a_bad_width_is_refused(lab, context):
     with pytest.raises(OptionError, match="--context is none, or numbers of units"):
         lab.train("d", context=context)
+
+
+def test_very_many_features_get_no_context_without_pca():
+    features, levels = np.random.default_rng(0).normal(size=(60, 1001)), np.arange(60) // 5 % 2
+    options = {"components": "none", "classifier": "logistic"}
+    assert MultiStageClassifier("auto", **options).fit(features, levels).choice_["context"] == []
+    with pytest.raises(InputError, match="Reduce them with --components"):
+        MultiStageClassifier(context=5, **options).fit(features, levels)
