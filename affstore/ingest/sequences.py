@@ -206,12 +206,21 @@ class Builder:
         units = self.context.spec.units or self.layout.units
         if units == "labels" and "labels" in first:
             return first["labels"], None
-        anchor = first.get("features", streams[0])
+        anchor = self._leading(first.get("features", streams[0]), streams)
         seconds = seconds_in(self.layout.unlabelled_units if units == "labels" else units)
         is_raw = not set(anchor.spec.resampled).isdisjoint(anchor.features)
         if seconds is None and is_raw and self.context.options.units not in ("features", "words"):
             seconds = self._usual_seconds(anchor)
         return anchor, seconds
+
+    def _leading(self, first: Stream, streams: list[Stream]) -> Stream:
+        """Sound and picture differ in rate and length, so the set that was stored first keeps the lead."""
+        spec = self.context.spec
+        if not spec.extractors(first.features):
+            return first
+        own = {key: stream for stream in streams for key in spec.extractors(stream.features)}
+        stored = (key for kind in spec.files if kind.role == "features" for key in kind.sets)
+        return next((own[key] for key in stored if key in own), first)
 
     def _usual_seconds(self, anchor: Stream) -> float | None:
         """The files that set the units are absent, so resample these rows as they were before."""

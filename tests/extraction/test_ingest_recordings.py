@@ -148,3 +148,17 @@ def test_emodbs_men_speak_lower_than_its_women(store, shared, exported):
     store.ingest(shared / "data/emodb/clips", "d", extract="voice", feature_files="{subject:2}a02N{take}.wav")
     for subject, hertz in exported().select("subject", "pitch_p50").rows():
         assert 85 < hertz < 150 if subject in ("03", "10", "11", "12", "15") else 150 < hertz < 230
+
+
+@pytest.mark.parametrize(("extract", "units"), [(["voice", "lbp"], 2), (["lbp", "voice"], 3)])
+def test_the_first_set_keeps_deciding_the_units(store, movie, scene, vowel, manifest, extract, units):
+    path = movie([scene((70, 150))] * 6, range(0, 1200, 200), [(0, vowel(seconds=0.9))])
+    first = store.ingest(path, "d", extract=extract, units=0.5)
+    assert first["units"][0] == units
+    for given in ({}, {"extract": extract[::-1]}):
+        assert store.ingest(path, "d", **given)["fingerprint"][0] == first["fingerprint"][0]
+    dataset = manifest.read()
+    for keys in (extract, extract[::-1]):
+        wanted = {key: extractors.Extractor(key).columns()[:1] for key in keys} | {"voice": ["pitch_p50"]}
+        (sequence,) = read_features(path, {}, wanted, dataset["spec"])
+        assert sequence.timeline.units == units
