@@ -211,7 +211,25 @@ class Builder:
         is_raw = not set(anchor.spec.resampled).isdisjoint(anchor.features)
         if seconds is None and is_raw and self.context.options.units not in ("features", "words"):
             seconds = self._usual_seconds(anchor)
+        if seconds is None:
+            self._refuse_rows_as_units(anchor)
         return anchor, seconds
+
+    def _refuse_rows_as_units(self, anchor: Stream) -> None:
+        """A table's rows may be summaries already, but a recording's never are."""
+        for summary in map(self.context.summary, anchor.features):
+            if summary.extractor and self.context.spec.units == "words":
+                raise InputError(
+                    f"A unit is a word, and nothing says where those of {anchor.heading.origin} are. Give "
+                    "their times with --timing-files."
+                )
+            if (one := summary.extractor) and one.hears and (summary.renames or one.summarises):
+                rows = "" if one.summarises else " To store the rows themselves, pass --functionals mean."
+                raise InputError(
+                    f"A unit of {anchor.heading.origin} would be 10 ms, so {one.flags} would have nothing to "
+                    "summarise. Give longer units with --units SECONDS, --units sequence, --timing-files or "
+                    f"--label-files.{rows}"
+                )
 
     def _leading(self, first: Stream, streams: list[Stream]) -> Stream:
         """Sound and picture differ in rate and length, so the set that was stored first keeps the lead."""
@@ -225,6 +243,7 @@ class Builder:
     def _usual_seconds(self, anchor: Stream) -> float | None:
         """The files that set the units are absent, so resample these rows as they were before."""
         if self.steps is None or self.steps[1] > SAME_RATE * self.steps[0]:
+            self._refuse_rows_as_units(anchor)
             rows = "words" if self.context.spec.units == "words" else "features"
             raise InputError(
                 f"Files like {anchor.heading.origin} were averaged over the units of other files, which are "

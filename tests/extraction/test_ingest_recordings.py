@@ -162,3 +162,17 @@ def test_the_first_set_keeps_deciding_the_units(store, movie, scene, vowel, mani
         wanted = {key: extractors.Extractor(key).columns()[:1] for key in keys} | {"voice": ["pitch_p50"]}
         (sequence,) = read_features(path, {}, wanted, dataset["spec"])
         assert sequence.timeline.units == units
+
+
+def test_rows_of_sound_are_not_taken_for_words(store, wav, vowel, manifest):
+    folder = wav(vowel()).parent
+    (folder / "a.csv").write_text("word,start,end\nyes,0.1,0.2\nno,0.25,0.45\n")
+    store.ingest(folder, "d", extract="voice", feature_files="{sequence}.wav", timing_files="{sequence}.csv")
+    new = wav(vowel(300), "new/b.wav")
+    for given in ({}, {"units": "words"}):
+        with pytest.raises(InputError, match="Give their times with --timing-files"):
+            store.ingest(new, "d", **given)
+        with pytest.raises(InputError, match="Give their times with --timing-files"):
+            list(read_features(new, given, {"voice": ["pitch_p50"]}, manifest.read()["spec"]))
+    with pytest.raises(InputError, match="would be 10 ms"):
+        store.ingest(new, "e", extract="voice", units="labels")
