@@ -15,7 +15,7 @@ from affstore.ingest.grouping import spelt_alike
 from affstore.ingest.labels import apply_map, as_number, far_values, matches_label
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
-from affstore.ingest.spec import LabelSpec, Summary
+from affstore.ingest.spec import IngestSpec, LabelSpec, Summary
 from affstore.ingest.streams import Context
 from affstore.timeline import rate_differs, step_range
 from affstore.warehouse.levels import labelled, looks_like_classes
@@ -108,6 +108,17 @@ def refuse_other_summaries(context: Context, sets: Iterable[str]) -> None:
             raise InputError(
                 f"This would change what the features of the set {key!r} are: they were made with "
                 f"{was}. Leave the option out{'' if context.predicting else again}."
+            )
+
+
+def refuse_resampled_export(before: IngestSpec, plan: Plan, findings: Findings) -> None:
+    """The mean of some windows' SDs is not the SD of them all, though it would get that name."""
+    for key in sorted(findings.learnt[plan.kinds[0], "resampled"]) if plan.is_export else ():
+        summary = before.summary(key)
+        if not summary.is_default or (summary.extractor and summary.extractor.summarises):
+            raise InputError(
+                f"This export has other units than the set {key!r}, and features that were made with "
+                f"{summary.flags} cannot be resampled. Give the files that the export came from."
             )
 
 

@@ -79,6 +79,7 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, given: Mapping[str, 
             _stage_all(plan, builder, findings)
             checks.refuse_row_counts(findings)
             checks.refuse_twins(findings)
+            checks.refuse_resampled_export(before, plan, findings)
             staged = _settled([new for new, _ in findings.staged], builder, stored, findings)
             rules = memory.level_rules(staged, builder, plan, stored, findings)
             review = checks.Review(staged, builder, plan, findings, stored, memory.rule_names(rules, stored))
@@ -129,6 +130,7 @@ def read_features(
         if None in findings.changes:
             raise InputError(findings.changes[None])
         checks.refuse_other_slopes(context, wanted, findings)
+        checks.refuse_resampled_export(before, plan, findings)
         if lacking := [key for key in wanted if key not in sequence.features]:
             raise InputError(
                 f"Sequence {sequence.name!r} has no file for the model's feature sets "

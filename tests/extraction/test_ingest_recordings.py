@@ -176,3 +176,17 @@ def test_rows_of_sound_are_not_taken_for_words(store, wav, vowel, manifest):
             list(read_features(new, given, {"voice": ["pitch_p50"]}, manifest.read()["spec"]))
     with pytest.raises(InputError, match="would be 10 ms"):
         store.ingest(new, "e", extract="voice", units="labels")
+
+
+def test_an_export_of_windows_is_not_averaged_into_clips(store, wav, vowel, manifest, exported, tmp_path):
+    path = wav(vowel((120, 240)))
+    store.ingest(path, "d", extract="voice", units="sequence")
+    store.ingest(path, "w", extract="voice", units=0.1)
+    before, spec = exported(), manifest.read()["spec"]
+    exported("w")
+    with pytest.raises(InputError, match="cannot be resampled"):
+        store.ingest(tmp_path / "w.parquet", "d", replace=True)
+    with pytest.raises(InputError, match="cannot be resampled"):
+        list(read_features(tmp_path / "w.parquet", {}, {"voice": ["pitch_sd"]}, spec))
+    assert exported().equals(before)
+    assert len(list(read_features(tmp_path / "d.parquet", {}, {"voice": ["pitch_sd"]}, spec))) == 1
