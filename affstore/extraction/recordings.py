@@ -27,6 +27,8 @@ _SEALED = {
 # Encoders pad and round, so a stated length or a timestamp may be off by this many seconds.
 _SHORTFALL, _JUMP = 0.25, 0.05
 _HEADER_BYTES = 64
+# Full scale is 1. Codecs and mixes overshoot it, but only whole numbers saved as floats go this far.
+_LOUDEST = 16
 # A writer that cannot go back to its header leaves a length near one of these there.
 _UNKNOWN_LENGTHS = (1 << 31, 1 << 32)
 
@@ -78,12 +80,12 @@ class Recording:
 
         Samples beyond the recording are NaN. The cuts do not depend on how the file is packed.
         """
-        size, first, is_silent = rows * HOP, 0, True
+        size, first, peak = rows * HOP, 0, 0.0
         waiting, count = [np.full(margin, np.nan, np.float32)], margin
         for samples in self._mono():
             waiting.append(samples)
             count += len(samples)
-            is_silent = is_silent and not samples.any()
+            peak = max(peak, float(abs(samples).max(initial=0)))
             while count >= size + 2 * margin:
                 joined = np.concatenate(waiting)
                 yield self._times(first, rows), joined[: size + 2 * margin]
@@ -93,7 +95,9 @@ class Recording:
             yield self._times(first, left), np.concatenate([*waiting, padding])
         elif not first:
             raise InputError(f"{self.path} has no sound.")
-        self.notes["{count} [recording is|recordings are] silent throughout."] += is_silent
+        self.notes["{count} [recording is|recordings are] silent throughout."] += peak == 0
+        text = "{count} [recording has|recordings have] samples far beyond full scale. Scale them to -1 to 1."
+        self.notes[text] += peak > _LOUDEST
 
     def _times(self, first: int, rows: int) -> NDArray[np.float64]:
         steps, per_second = np.arange(first, first + rows), RATE // HOP

@@ -126,3 +126,8 @@ def test_memory_does_not_grow_with_the_length(wav, vowel, monkeypatch):
     monkeypatch.setattr(voice, "_BLOCK_ROWS", 100)
     peak(1)
     assert peak(16) < peak(4) + 4 * recordings.RATE * 4
+
+
+def test_whole_numbers_saved_as_floats_are_pointed_out(wav, vowel, extract):
+    assert "beyond full scale" in extract(wav(vowel() * 32768)).notes
+    assert not extract(wav(vowel() * 4)).notes
