@@ -1,4 +1,5 @@
 import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -147,6 +148,7 @@ def test_a_stream_does_not_grow(lab, table):
     sizes = []
     for _ in range(6):  # the first thousand calls also fill the libraries' own small caches
         assert sum(len(stream.push(row)) for row in rows) >= 297
+        sys._clear_type_cache()  # it keeps a name that C code looks up, until its few thousand slots are full
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

@@ -33,7 +33,7 @@ def test_a_run_holds_its_parameters_scores_and_matrices(lab, client, tmp_path):
         "cv": "split",
         "seed": "0",
     }.items() <= run.data.params.items()
-    assert run.data.metrics == {name: row[name] for name in ("wa", "ua", "majority_wa", "ccc")}
+    assert run.data.metrics == {name: row[name] for name in ("wa", "ua", "majority_wa", "macro_f1", "ccc")}
     assert (run.data.tags["fingerprint"], run.data.tags["affstore_version"]) == (
         lab.ls()["fingerprint"][0],
         affstore.__version__,
