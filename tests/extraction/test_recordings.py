@@ -99,7 +99,7 @@ def test_a_data_reference_opens_nothing_else(movie, vowel, extract):
         struct.pack_into(">I", content, at, struct.unpack_from(">I", content, at)[0] + len(record))
     content[at + 16 : at + 28] = alias
     (pointer := real.with_name("pointer.mov")).write_bytes(content)
-    with av.open(pointer, container_options={"enable_drefs": "1"}) as file:
+    with av.open(pointer.as_posix(), container_options={"enable_drefs": "1"}) as file:  # FFmpeg splits at /
         assert next(file.decode(audio=0)).samples, "the reference does not work"
     with pytest.raises(InputError, match=r"cut short|no sound"):
         extract(pointer)
