@@ -8,26 +8,33 @@ from affstore.experiments.columns import match_sets
 from affstore.experiments.leaks import find_overlap
 from affstore.experiments.selection import Selection, select
 from affstore.models.data import Sequences
-from affstore.models.inputs import split_views
+from affstore.models.inputs import Columns, split_views
 from affstore.models.model import Model
 from affstore.timeline import step_range
 from affstore.warehouse import Warehouse
+from affstore.warehouse.manifest import Dataset
 
 log = logging.getLogger("affstore")
 
 
 def stored_sequences(model: Model, selection: Selection) -> Sequences:
-    from affstore.ingest import unlike_features  # loads the file readers
+    columns = match_sets(selection.dataset, model.inputs.feature_sets)
+    _check_likeness(model, selection.dataset, columns)
+    return selection.sequences(split_views(columns, late_fusion=model.inputs.late_fusion))
 
-    dataset, own = selection.dataset, model.inputs.feature_sets
-    columns = match_sets(dataset, own)
+
+def _check_likeness(model: Model, dataset: Dataset, columns: Columns) -> None:
+    own = model.inputs.feature_sets
+    if model.inputs.spec == dataset.spec and list(own) == list(columns):
+        return  # the usual case, which need not wait for the file readers to load
+    from affstore.ingest import unlike_features
+
     unlike = unlike_features(model.inputs.spec, dataset.spec, dict(zip(own, columns, strict=True)))
     if unlike:
         raise InputError(
             f"The model's features were made with {unlike[0]}, and those of {dataset.name!r} with "
             f"{unlike[1]}. Ingest its files as the model's were, or give them to `predict` directly."
         )
-    return selection.sequences(split_views(columns, late_fusion=model.inputs.late_fusion))
 
 
 def for_dataset(model: Model, selection: Selection) -> Model:

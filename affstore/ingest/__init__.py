@@ -4,8 +4,8 @@
 The `reader` turns each file into `streams`: `columns`, `features` and `event_columns` say what its columns
 are, and `grouping`, `clocks`, `labels` and `events` what its rows are. `alignment` lines the streams up,
 which gives each unit its `windows` of rows. `summaries` makes features of those, and `sequences` builds what
-is stored. The paths and the `sequence_table` may add `sequence_labels`. `screening` and `checks` judge the
-whole before `pipeline` commits it.
+is stored. The paths and the `sequence_table` may add `sequence_labels`. `screening`, `likeness` and `checks`
+judge the whole before `pipeline` commits it.
 Sequences that come as a file for each frame are read by `frame_files`, and sound and video by `recordings`.
 """
 

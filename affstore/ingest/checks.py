@@ -13,10 +13,10 @@ from affstore.formats.numerals import spell
 from affstore.ingest.findings import Findings
 from affstore.ingest.grouping import spelt_alike
 from affstore.ingest.labels import apply_map, as_number, far_values, matches_label
+from affstore.ingest.likeness import refuse_other_slopes, refuse_other_summaries
 from affstore.ingest.plan import Plan
 from affstore.ingest.sequences import Builder
-from affstore.ingest.spec import IngestSpec, LabelSpec, Summary
-from affstore.ingest.streams import Context
+from affstore.ingest.spec import LabelSpec, Summary
 from affstore.timeline import rate_differs, step_range
 from affstore.warehouse.levels import labelled, looks_like_classes
 from affstore.warehouse.manifest import Dataset
@@ -89,51 +89,6 @@ def refuse_twins(findings: Findings) -> None:
                 "--feature-files and --set."
             )
         origins[new.name] = origin
-
-
-def refuse_other_summaries(context: Context, sets: Iterable[str]) -> None:
-    """These sets have sequences, or a model, that were summarised as the spec says."""
-    for key in sets:
-        now, before = context.summary(key), context.spec.summary(key)
-        old, new = before.extractor, now.extractor
-        if old and new and old.name == new.name and old.version != new.version:
-            again = "Ingest all its recordings again with --replace"
-            raise InputError(
-                f"The set {key!r} was made by version {old.version} of {old.flags}, and this is version "
-                f"{new.version}, whose features may differ. {again}, and train again."
-            )
-        if now != before:
-            was = f"{before.flags}{', from tables' if new and not old else ''}"
-            again = ", name another set with --set, or ingest all its files again with --replace"
-            raise InputError(
-                f"This would change what the features of the set {key!r} are: they were made with "
-                f"{was}. Leave the option out{'' if context.predicting else again}."
-            )
-
-
-def refuse_resampled_export(before: IngestSpec, plan: Plan, findings: Findings) -> None:
-    """The mean of some windows' SDs is not the SD of them all, though it would get that name."""
-    for key in sorted(findings.learnt[plan.kinds[0], "resampled"]) if plan.is_export else ():
-        summary = before.summary(key)
-        if not summary.is_default or (summary.extractor and summary.extractor.summarises):
-            raise InputError(
-                f"This export has other units than the set {key!r}, and features that were made with "
-                f"{summary.flags} cannot be resampled. Give the files that the export came from."
-            )
-
-
-def refuse_other_slopes(context: Context, sets: Iterable[str], findings: Findings) -> None:
-    """A slope is per second only where there are times. Those of `sets` must stay as the spec says."""
-    usual = {key: context.spec.summary(key).slope_per for key in sets}
-    for (key, per), name in findings.slopes.items():
-        usual[key] = usual.get(key) or per
-        if per != usual[key]:
-            raise InputError(
-                f"The slopes of the set {key!r} are per {usual[key]}, but those of sequence {name!r} "
-                f"would be per {per}, as it has {'times' if per == 'second' else 'no times'}. "
-                "Give times to the files that lack them with --feature-rate, or leave the others' out with "
-                "--exclude."
-            )
 
 
 def refuse_subjects_spelt_alike(sequences: list[Staged], stored: Dataset) -> None:

@@ -17,7 +17,7 @@ import polars as pl
 
 from affstore.errors import InputError, listing
 from affstore.formats.dialect import Dialect
-from affstore.ingest import checks, memory, reader
+from affstore.ingest import checks, likeness, memory, reader
 from affstore.ingest.discovery import Group, Part
 from affstore.ingest.features import HOW_TO_KEEP, feature_names, tracked_nothing
 from affstore.ingest.findings import Findings
@@ -79,7 +79,7 @@ def ingest(warehouse: Warehouse, source: Any, dataset: str, given: Mapping[str, 
             _stage_all(plan, builder, findings)
             checks.refuse_row_counts(findings)
             checks.refuse_twins(findings)
-            checks.refuse_resampled_export(before, plan, findings)
+            likeness.refuse_resampled_export(before, plan, findings)
             staged = _settled([new for new, _ in findings.staged], builder, stored, findings)
             rules = memory.level_rules(staged, builder, plan, stored, findings)
             review = checks.Review(staged, builder, plan, findings, stored, memory.rule_names(rules, stored))
@@ -123,14 +123,14 @@ def read_features(
     context = replace(context, sets=context.spec.columns(wanted))
     if None in findings.changes:
         raise InputError(findings.changes[None])
-    checks.refuse_other_summaries(context, wanted)
+    likeness.refuse_other_summaries(context, wanted)
     builder = replace(_builder(plan, context, findings), steps=steps)
     sequences = (sequence for group in plan.groups for sequence in builder.sequences(group, findings))
     for sequence in sequences:
         if None in findings.changes:
             raise InputError(findings.changes[None])
-        checks.refuse_other_slopes(context, wanted, findings)
-        checks.refuse_resampled_export(before, plan, findings)
+        likeness.refuse_other_slopes(context, wanted, findings)
+        likeness.refuse_resampled_export(before, plan, findings)
         if lacking := [key for key in wanted if key not in sequence.features]:
             raise InputError(
                 f"Sequence {sequence.name!r} has no file for the model's feature sets "
@@ -189,10 +189,10 @@ def _context(
     parts = [part for part in plan.parts if part.spec.role == "features"]
     for key in union(part.set for part in parts):
         if key in stored_columns and context.summary(key).extractor and not options.replace:
-            checks.refuse_other_summaries(context, [key])  # which says more than a difference in columns
+            likeness.refuse_other_summaries(context, [key])  # which says more than a difference in columns
         features |= _first_features([part for part in parts if part.set == key], context, findings)
     if not options.replace:
-        checks.refuse_other_summaries(context, features.keys() & stored_columns.keys())
+        likeness.refuse_other_summaries(context, features.keys() & stored_columns.keys())
     for key, names in stored.feature_sets.items():
         if set(names) == set(features.get(key, ())):
             features[key] = names

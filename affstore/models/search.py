@@ -116,7 +116,7 @@ def _validated(validation: Validation, fixed: ModelConfig, space: Space, groups:
 def _space(data: Sequences, rated: np.ndarray, labels: Labels, given: Mapping[str, Any]) -> Space:
     """The candidates that the data and the given options leave."""
     space = {name: list(CANDIDATES[name]) for name in searchable(given.get("target", "level"))}
-    subjects = len(np.unique(number_subjects(data.subjects)[rated]))
+    subjects = _count_subjects(data, rated)
     clip_levels = sequence_levels(labels.levels[data.per_unit(rated)], offsets_of(data.lengths[rated]))
     # Scaling by sequence would equal scaling by subject, or erase what tells clips apart.
     if given.get("decoder") == "online" or subjects == rated.sum() or clip_levels is not None:
@@ -155,8 +155,12 @@ def _contexts(data: Sequences, rated: np.ndarray, labels: Labels) -> list[tuple[
     return list(dict.fromkeys(distinct))
 
 
+def _count_subjects(data: Sequences, rated: np.ndarray) -> int:
+    return len(np.unique(number_subjects(data.subjects)[rated]))
+
+
 def _groups(data: Sequences, rated: np.ndarray) -> str:
-    subjects = len(np.unique(number_subjects(data.subjects)[rated]))
+    subjects = _count_subjects(data, rated)
     if subjects > 1:
         return f"{subjects} training subjects"
     return f"one subject's {rated.sum()} sequences" if rated.sum() > 1 else "stretches of one sequence"
